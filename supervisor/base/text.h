@@ -1,0 +1,13 @@
+/* Strings in fixed buffers, and text from games and callers that must stay text. */
+#pragma once
+
+#include <stddef.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Always terminates `target`. What does not fit is cut, between characters. */
+void text_copy(char *target, size_t size, const char *source);
+
+/* Copies `length` bytes as valid UTF-8 that cannot steer a terminal: control characters and broken sequences become
+ * \xNN, except for the ASCII characters in `keep`. Always terminates `target`, and returns the length written. */
+size_t text_make_printable(char *target, size_t size, const char *source, size_t length, const char *keep);

@@ -1,0 +1,97 @@
+/* What the admin asked for, as checked plain data. A limit or deadline of 0 means "none". */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    SPEC_NAME_SIZE = 48, /* fleets, ports and counters, with the terminator */
+    SPEC_VERSION_SIZE = 64,
+    SPEC_MAX_FLEETS = 1024,
+    SPEC_MAX_SERVERS = 65536, /* on one host */
+    SPEC_MAX_SLOTS = 256,
+    SPEC_MAX_PORTS = 16,
+    SPEC_MAX_COUNTERS = 32,
+    SPEC_MAX_CPUS = 1024,
+};
+
+typedef enum {
+    SDK_PADDOCK,
+    SDK_NONE,
+} sdk_kind_t;
+
+typedef struct {
+    uint32_t value;
+    bool percent;
+} amount_t;
+
+typedef struct {
+    char name[SPEC_NAME_SIZE];
+    uint16_t first; /* the port of index 0, when ports are fixed */
+} port_spec_t;
+
+typedef struct {
+    char name[SPEC_NAME_SIZE];
+    int64_t capacity;
+} counter_spec_t;
+
+typedef struct {
+    char *user; /* NULL: host.user, else the supervisor's own */
+    uint64_t memory_bytes;
+    uint32_t cpu_percent;                 /* of one core */
+    uint32_t pin_cores;                   /* whole cores for each server */
+    uint64_t pin_set[SPEC_MAX_CPUS / 64]; /* the CPUs to take them from; empty: all */
+    int32_t nice;
+    uint32_t open_files;
+} resource_spec_t;
+
+typedef struct {
+    char name[SPEC_NAME_SIZE];
+    void *origin; /* the configuration that owns this entry; the core only hands it back */
+
+    /* What runs. A change here makes a new revision. */
+    char version[SPEC_VERSION_SIZE];
+    char *program;  /* an absolute path */
+    char **command; /* ends with NULL; like env and workdir, it still holds its $PADDOCK_ names */
+    char **env;     /* NAME=VALUE from env_file and env, sorted by name; ends with NULL */
+    char *workdir;  /* absolute once expanded */
+    sdk_kind_t sdk;
+    uint32_t slots;
+    uint32_t port_count;
+    port_spec_t ports[SPEC_MAX_PORTS];
+    bool fixed_ports;
+    uint32_t port_step;
+    uint32_t counter_count;
+    counter_spec_t counters[SPEC_MAX_COUNTERS];
+    bool persistent;
+    bool uses_data_dir;
+    bool log_to_journal;
+    resource_spec_t resources;
+
+    /* How it is kept. A change here applies to the servers that are running. */
+    bool scales; /* by standby and max; otherwise `max` is the count */
+    amount_t standby;
+    uint32_t max;
+    int64_t shrink_after_ms;
+    amount_t surge;
+    int64_t keep_old_ms;
+    bool reuse;
+    uint32_t max_matches;
+    int64_t max_age_ms;
+    struct {
+        int64_t start_ms, heartbeat_ms, stop_ms, release_ms;
+    } timeouts;
+    char *stop_command; /* a console line, or NULL */
+    int stop_signal;
+} fleet_spec_t;
+
+typedef struct {
+    uint16_t first_port, last_port;
+    int64_t drain_timeout_ms;
+    uint32_t max_servers;
+    uint32_t max_starting;
+    uint64_t min_free_memory_bytes;
+} host_spec_t;
+
+/* Whether both entries run the same thing. */
+bool spec_same_revision(const fleet_spec_t *a, const fleet_spec_t *b);
