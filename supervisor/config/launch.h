@@ -1,0 +1,27 @@
+/* What one server is started with: its fleet's command, folder and environment with the $PADDOCK_ names filled in. */
+#pragma once
+
+#include "core/spec.h"
+
+enum {
+    LAUNCH_CELL_FD = 3
+}; /* what PADDOCK_CELL_FD says */
+
+typedef struct {
+    const char *id;
+    uint32_t index;
+    const char *address;
+    const uint16_t *ports; /* as many as the fleet has */
+    const char *data_dir;  /* this server's own folder; NULL leaves PADDOCK_DATA_DIR unset */
+    char *const *defaults; /* NAME=VALUE, ending with NULL, or NULL; the fleet's env overrides them */
+} launch_facts_t;
+
+typedef struct {
+    char *program;
+    char *workdir;
+    char **argv; /* ends with NULL */
+    char **envp; /* the whole environment; ends with NULL */
+} launch_t;
+
+/* One allocation, which points into neither argument: free() it. NULL when out of memory. */
+launch_t *launch_build(const fleet_spec_t *fleet, const launch_facts_t *facts);
