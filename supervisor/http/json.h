@@ -1,0 +1,34 @@
+/* Typed reading of JSON objects, with refusals that a caller can act on. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/problem.h"
+
+typedef enum {
+    FIELD_OPTIONAL,
+    FIELD_REQUIRED,
+} field_need_t;
+
+/* A new reference, or NULL. Duplicate keys and NUL characters are refused; no bytes at all are {}. */
+json_t *json_parse_object(const char *bytes, size_t length, problem_t *problem);
+
+/* Refuses a field that is not among `known`, which ends with NULL. */
+int json_check_fields(json_t *object, const char *const *known, problem_t *problem);
+
+/* Each reader returns 1 when it has set `value`, 0 when an optional field is absent or null, and -1 for a refusal.
+ * Text is borrowed from `object`; required text may not be empty. */
+int json_read_text(const json_t *object, const char *name, field_need_t need, size_t max_bytes, const char **value,
+                   problem_t *problem);
+int json_read_integer(const json_t *object, const char *name, field_need_t need, int64_t min, int64_t max,
+                      int64_t *value, problem_t *problem);
+int json_read_bool(const json_t *object, const char *name, field_need_t need, bool *value, problem_t *problem);
+
+/* A JSON string from any bytes: control characters other than line feed and tab, and broken UTF-8, become \xNN. */
+json_t *json_printable(const char *text);
+
+/* {"error": {"code", "message"}}, for a reply that adds fields of its own. */
+json_t *json_error_object(const char *code, const char *message);
