@@ -1,0 +1,64 @@
+/* Running processes, our children or not. Failures are -errno. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* Returns a pidfd if `pid` started no later than `born_ns` (CLOCK_BOOTTIME). -ESRCH means that the process is gone,
+ * even if its pid has been reused; any other failure says nothing about it. A zombie is adopted, and reads as exited.
+ */
+int process_adopt(pid_t pid, int64_t born_ns);
+
+/* The process alone. */
+int process_signal(int pidfd, int signal_number);
+
+/* The group that the process leads, or the process alone while it has none. To reach what an exited process left in
+ * its group, call this before process_collect: later, kernels before 6.9 cannot do it safely and give -ESRCH. */
+int process_signal_group(pid_t pid, int pidfd, int signal_number);
+
+/* Zombies count, so ask after process_collect. */
+bool process_group_has_members(pid_t group);
+
+typedef enum {
+    PROCESS_END_UNKNOWN, /* not our child, and the kernel does not tell */
+    PROCESS_END_EXITED,
+    PROCESS_END_KILLED,
+} process_end_t;
+
+typedef struct {
+    process_end_t how;
+    int code; /* the exit status or the signal */
+    bool dumped_core;
+} process_exit_t;
+
+/* False while the process runs. Reaps a child. Never waits. Another's child has a known status only from Linux 6.15,
+ * and only once its parent has reaped it: after PROCESS_END_UNKNOWN, a later call may know more. */
+bool process_collect(int pidfd, process_exit_t *ending);
+
+typedef struct {
+    char text[64];
+} process_exit_text_t;
+
+/* "exited with status 3", "was killed by SIGSEGV (core dumped)", "exited with an unknown status". */
+process_exit_text_t process_exit_format(process_exit_t ending);
+
+/* Raises the soft limit to the hard one, and returns the limit now in force. `*before` is the soft limit it found. */
+uint64_t process_raise_open_files(uint64_t *before);
+
+/* Puts a soft limit back, so that a re-executed supervisor finds what the first one found. */
+void process_restore_open_files(uint64_t before);
+
+/* The host's MemAvailable: three system calls. */
+int process_available_memory(uint64_t *bytes);
+
+typedef struct {
+    pid_t parent, group, session;
+    bool is_zombie;
+    int64_t started_ns; /* CLOCK_BOOTTIME, rounded down to a clock tick */
+    uint64_t cpu_ms;    /* user and system, with the children that it has waited for */
+    uint64_t resident_bytes;
+} process_info_t;
+
+/* Reads /proc, so ask on demand and not for every server in turn. */
+int process_inspect(pid_t pid, process_info_t *info);

@@ -1,0 +1,88 @@
+/* Starts processes without waiting for them. The child shares our memory until it executes and does all slow work
+ * (files, cgroup, exec) itself, so a hung disk stalls that launch alone. For one thread. */
+#pragma once
+
+#include <sched.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/problem.h"
+#include "os/users.h"
+
+#define SPAWN_CELL_DESCRIPTOR 3
+#define SPAWN_PENDING_MAX 256 /* launches that have not executed yet, stuck ones included */
+
+/* Lives in shared memory that outlasts the supervisor. Both fields start as the token. The child swaps `born_ns`
+ * (CLOCK_BOOTTIME) and then `word` (its pid) from the token, and exits if either swap fails. So a pid always comes with
+ * its time, and a cancelled child cannot write to memory that has been reused. */
+typedef struct {
+    uint64_t word;
+    int64_t born_ns;
+} spawn_claim_t;
+
+/* A claim with a fresh random token, whose top bit is set. The token is its `word`. */
+spawn_claim_t spawn_claim_new(void);
+
+/* For an adopter: returns the pid that made the claim, after which `born_ns` is valid; or cancels the launch, so that
+ * it never executes, and returns 0. */
+pid_t spawn_claim_settle(spawn_claim_t *claim);
+
+/* Zero means "none" or "as the supervisor" throughout. Everything but `claim` is copied by spawn_start. */
+typedef struct {
+    const char *program;            /* a path: there is no search */
+    const char *const *arguments;   /* from argv[0], ending in NULL */
+    const char *const *environment; /* all of it, ending in NULL */
+    const char *workdir;            /* entered as `user` */
+    const char *log_path;           /* stdout and stderr, appended to, mode 0640; its folder must exist */
+    int output_descriptor;          /* if above 0, used in place of log_path; keep it open while SPAWN_PENDING */
+    const char *stdin_path;         /* a FIFO, made with mode 0600; without one, /dev/null (as for the output) */
+    const char *cell_path;          /* opened for reading and writing as SPAWN_CELL_DESCRIPTOR */
+    const char *cgroup_procs_path;
+    const cpu_set_t *affinity;
+    bool has_nice;
+    int nice;
+    uint64_t open_files; /* soft and hard limit; 0 gives the soft limit in spawner_options_t */
+    const user_t *user;
+    spawn_claim_t *claim; /* must stay mapped until spawner_free */
+    uint64_t token;
+} launch_t;
+
+typedef struct {
+    unsigned in_flight;  /* launches at work at a time; default 2 */
+    int patience_ms;     /* a launch that takes longer no longer counts as one of them; default 20 */
+    uint64_t open_files; /* the children's soft limit: what process_raise_open_files found; default ours */
+} spawner_options_t;
+
+typedef struct spawner spawner_t;
+
+/* Call it before opening many descriptors: each child copies the table up to the spawner's own. `options` may be
+ * NULL. Descriptors 0 to 2 must be open (files_open_standard_descriptors). */
+spawner_t *spawner_new(const spawner_options_t *options, problem_t *problem);
+
+/* Waits briefly for pending launches. Those that are stuck are left to finish, and their memory is not freed. */
+void spawner_free(spawner_t *spawner);
+
+/* After it has said no, the descriptor turns readable when it is worth asking again. */
+bool spawner_has_room(spawner_t *spawner);
+
+/* Watch it for reading at all times, and call spawner_tend whenever it is readable. */
+int spawner_descriptor(const spawner_t *spawner);
+void spawner_tend(spawner_t *spawner);
+
+/* Returns the pid, which is also the process's session and group, and a pidfd. It does not insist on room, so an
+ * urgent launch may go ahead without; it fails with -EAGAIN at SPAWN_PENDING_MAX. */
+pid_t spawn_start(spawner_t *spawner, const launch_t *launch, int *pidfd, problem_t *problem);
+
+typedef enum {
+    SPAWN_PENDING,
+    SPAWN_EXECUTED,
+    SPAWN_FAILED,
+} spawn_state_t;
+
+/* Makes no system call. A pid that the spawner does not know has executed. */
+spawn_state_t spawn_state(spawner_t *spawner, pid_t pid);
+
+/* Call it once for each process that has exited. True if it never executed, with the cause in words:
+ * "cannot execute /opt/x: No such file or directory". */
+bool spawn_take_failure(spawner_t *spawner, pid_t pid, problem_t *cause);

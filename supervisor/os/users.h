@@ -1,0 +1,22 @@
+#pragma once
+
+#include <stddef.h>
+#include <sys/types.h>
+
+#include "base/problem.h"
+
+#define USER_GROUPS_MAX 256
+
+typedef struct {
+    uid_t uid;
+    gid_t gid;
+    size_t group_count;
+    gid_t groups[USER_GROUPS_MAX];
+    char name[256];
+    char home[1024];
+} user_t;
+
+/* By name, or else by number. These ask the name service, which may be slow: call them when loading a configuration,
+ * not for each launch. -ENOENT when there is no such user. */
+int user_find(const char *name, user_t *user, problem_t *problem);
+int user_find_by_uid(uid_t uid, user_t *user, problem_t *problem);
