@@ -1,0 +1,51 @@
+/* The supervisor's side of the board. Readers use paddock_board_* from paddock.h, which also defines the rows. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/problem.h"
+#include "sdk/paddock.h"
+#include "shm/object.h"
+
+enum {
+    BOARD_EVENTS = 4096,
+    BOARD_MAX_BYTES = 1 << 30,
+};
+
+/* Rows in each table, and counters in each server row. */
+typedef struct {
+    uint32_t fleets, revisions, servers, slots, counters;
+} board_capacity_t;
+
+typedef struct board board_t;
+
+/* Makes an empty board that readers cannot find yet, with the events of the one that `directory` links to, if any.
+ * The caller holds the directory's lock. NULL on failure. */
+board_t *board_create(const char *directory, const char *prefix, const board_capacity_t *capacity, problem_t *problem);
+
+/* Once the rows are filled in: links the board as DIRECTORY/board, and retires its predecessor. */
+int board_publish(board_t *board, problem_t *problem);
+
+/* Makes room for at least `capacity`, keeping rows and events; it never shrinks, and does nothing if there is room.
+ * A failure leaves the board as it was. */
+int board_grow(board_t *board, const board_capacity_t *capacity, problem_t *problem);
+
+board_capacity_t board_capacity(const board_t *board);
+
+/* Closing leaves a published board for readers and the next supervisor; destroying removes it and its link. */
+void board_close(board_t *board);
+void board_destroy(board_t *board);
+
+/* A row or counter past the capacity is ignored. */
+void board_set_host(board_t *board, const paddock_board_host_t *host);
+void board_set_fleet(board_t *board, uint32_t row, const paddock_board_fleet_t *fleet);
+void board_set_revision(board_t *board, uint32_t row, const paddock_board_revision_t *revision);
+void board_set_server(board_t *board, uint32_t row, const paddock_board_server_t *server);
+void board_set_slot(board_t *board, uint32_t row, const paddock_board_slot_t *slot);
+void board_clear_row(board_t *board, paddock_board_table_t table, uint32_t row);
+
+/* Changes only the counters of a server row, and writes nothing if they are the same. */
+void board_set_counters(board_t *board, uint32_t row, const paddock_counter_value_t *counters, uint32_t count);
+
+/* Gives the event its sequence, which it returns, and the time if that is 0. */
+uint64_t board_add_event(board_t *board, const paddock_board_event_t *event);

@@ -1,0 +1,103 @@
+/* The supervisor's side of a cell. The game can write every byte of it, so nothing read here is used as a length, an
+ * index or a pointer, and every access survives truncation. */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/problem.h"
+#include "sdk/paddock.h"
+#include "shm/object.h"
+
+/* Plain data, for the ledger to store before the cell exists. */
+typedef struct {
+    object_name_t object;          /* object_path gives the path to watch with inotify, for IN_MODIFY */
+    char wake[PDK_WAKE_NAME_SIZE]; /* apart from the object's name, which anyone can list and so could bind first */
+} cell_name_t;
+
+/* The one socket that wakes every game. It is opened when first needed: start from {0}. */
+typedef struct {
+    bool open;
+    int fd;
+} cell_waker_t;
+
+/* The geometry follows from the three counts. cell_reopen reads only those and the waker. */
+typedef struct {
+    cell_waker_t *waker; /* outlives the cell */
+    uint32_t slots, port_count, counter_count;
+    const char *id, *fleet, *version, *address; /* NULL is empty */
+    uint32_t index;
+    uint32_t beat_interval_ms; /* 0: one second */
+    struct {
+        const char *name;
+        uint16_t port;
+    } ports[PADDOCK_MAX_PORTS];
+    struct {
+        const char *name;
+        int64_t capacity;
+    } counters[PADDOCK_MAX_COUNTERS];
+} cell_plan_t;
+
+/* Embed it. All zeros is a closed cell, which reads as damaged and ignores writes. */
+typedef struct {
+    pdk_view_t view;
+    volatile sig_atomic_t damaged; /* stays set */
+    uint32_t news;
+    cell_waker_t *waker;
+    cell_name_t name;
+} cell_t;
+
+typedef struct {
+    uint64_t beat; /* 0 until the game first polls or waits */
+    uint32_t request_sequence;
+    int64_t busy_until_ms; /* never negative, but as large as the game likes */
+    bool damaged;          /* as far as is known without looking */
+} cell_pulse_t;
+
+typedef struct {
+    uint32_t request_sequence; /* what follows, and the slots, are at least this new */
+    bool ready, shutdown;
+    int64_t reserve_until_ms; /* 0: no deadline */
+    bool damaged;             /* truncated, or its header overwritten; the other fields are then zero */
+} cell_requests_t;
+
+int cell_choose_name(cell_name_t *name, const char *prefix, problem_t *problem);
+
+/* Returns a close-on-exec descriptor to hand to the game and then close, or a negative number. */
+int cell_create(cell_t *cell, const cell_name_t *name, const cell_plan_t *plan, problem_t *problem);
+
+/* Adopts a cell, and makes its game look at everything again. A damaged one opens, and reads as damaged. Returns 0,
+ * or a negative number: -ENOENT if it is gone. */
+int cell_reopen(cell_t *cell, const cell_name_t *name, const cell_plan_t *plan, problem_t *problem);
+
+/* Closing leaves the object for the next supervisor; destroying removes it. */
+void cell_close(cell_t *cell);
+void cell_destroy(cell_t *cell);
+void cell_waker_close(cell_waker_t *waker);
+
+/* Takes over SIGBUS, which must stay unblocked. The first create or reopen calls it. */
+void cell_install_guard(void);
+
+/* Three loads from one cache line. */
+cell_pulse_t cell_read_pulse(cell_t *cell);
+
+/* Lets the game ring again, so read the slots after it. One system call. */
+cell_requests_t cell_read_requests(cell_t *cell);
+
+/* Fills as many as the plan has, none of them negative, and returns that number. */
+uint32_t cell_read_counters(cell_t *cell, paddock_counter_value_t *counters);
+
+/* Any value at all: take it apart with paddock_slot_state and paddock_slot_generation. */
+uint64_t cell_read_slot(cell_t *cell, uint32_t slot);
+
+/* Never succeeds on a damaged cell. */
+bool cell_swap_slot(cell_t *cell, uint32_t slot, uint64_t expected, uint64_t desired);
+
+/* Before the swap to PADDOCK_SLOT_ALLOCATED. A context is cut at PADDOCK_MAX_CONTEXT. */
+void cell_fill_slot(cell_t *cell, uint32_t slot, const char *allocation, const char *context, size_t length);
+
+/* After a swap to PADDOCK_SLOT_ALLOCATED or PADDOCK_SLOT_RELEASED. Like the two below, it wakes the game. */
+void cell_announce_slot(cell_t *cell, uint32_t slot);
+void cell_set_orders(cell_t *cell, bool draining, bool stop);
+void cell_set_beat_interval(cell_t *cell, uint32_t interval_ms);
