@@ -46,7 +46,7 @@ typedef struct {
     const user_t *user;
     spawn_claim_t *claim; /* must stay mapped until spawner_free */
     uint64_t token;
-} launch_t;
+} spawn_plan_t;
 
 typedef struct {
     unsigned in_flight;  /* launches at work at a time; default 2 */
@@ -72,7 +72,7 @@ void spawner_tend(spawner_t *spawner);
 
 /* Returns the pid, which is also the process's session and group, and a pidfd. It does not insist on room, so an
  * urgent launch may go ahead without; it fails with -EAGAIN at SPAWN_PENDING_MAX. */
-pid_t spawn_start(spawner_t *spawner, const launch_t *launch, int *pidfd, problem_t *problem);
+pid_t spawn_start(spawner_t *spawner, const spawn_plan_t *launch, int *pidfd, problem_t *problem);
 
 typedef enum {
     SPAWN_PENDING,
