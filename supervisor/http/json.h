@@ -8,6 +8,8 @@
 
 #include "base/problem.h"
 
+struct evbuffer;
+
 typedef enum {
     FIELD_OPTIONAL,
     FIELD_REQUIRED,
@@ -32,3 +34,6 @@ json_t *json_printable(const char *text);
 
 /* {"error": {"code", "message"}}, for a reply that adds fields of its own. */
 json_t *json_error_object(const char *code, const char *message);
+
+/* Compact, with a line feed after it. */
+int json_append_line(struct evbuffer *output, const json_t *value);

@@ -52,6 +52,7 @@ void http_server_free(http_server_t *server);
 const char *http_parameter(const http_request_t *request, const char *name);
 const char *http_query(const http_request_t *request, const char *name);
 
+/* Valid until the reply. */
 const char *http_header(const http_request_t *request, const char *name);
 
 /* The body as a JSON object, borrowed from the request; an empty body is {}. `known_fields` ends with NULL, or is NULL

@@ -1,0 +1,67 @@
+/* What the server's own files share. */
+#pragma once
+
+#include <event2/http.h>
+#include <event2/keyvalq_struct.h>
+#include <stdbool.h>
+
+#include "base/list.h"
+#include "http/server.h"
+
+enum {
+    HTTP_MAX_PARAMETERS = 4
+};
+
+typedef struct {
+    http_notice_t *function;
+    void *context;
+} notice_t;
+
+typedef struct {
+    const char *name; /* within the pattern, so not terminated */
+    size_t name_length;
+    char *value;
+} parameter_t;
+
+struct http_request {
+    struct evhttp_request *raw; /* NULL once answered */
+    bool in_handler, deferred;
+    notice_t gone, sent;
+    parameter_t parameters[HTTP_MAX_PARAMETERS];
+    size_t parameter_count;
+    struct evkeyvalq query;
+    json_t *body;
+};
+
+/* evhttp serves one request of a connection at a time, so a request needs no memory of its own. */
+typedef struct {
+    http_server_t *server;
+    struct bufferevent *stream;
+    list_t arrival;
+    int fd;
+    bool surplus; /* came past the limit, and is only told so */
+    http_request_t request;
+} connection_t;
+
+struct http_server {
+    http_server_options_t options;
+    struct timeval idle;
+    struct evhttp *evhttp;
+    struct evconnlistener *listener;
+    struct event *adopt, *resume;
+    list_t link, arrivals;
+    connection_t **by_fd;
+    size_t by_fd_size, connection_count;
+};
+
+/* Runs the matching handler, or replies that there is none. */
+void route_request(const http_server_options_t *options, http_request_t *request);
+
+/* Frees what was lent to the handler. */
+void request_release(http_request_t *request);
+
+/* Runs the outstanding notices, as the connection closes. */
+void request_abandon(http_request_t *request);
+
+/* Sends the status, the headers and the output buffer. */
+void request_send(http_request_t *request, int status);

@@ -1,0 +1,155 @@
+#include "http/json.h"
+
+#include <event2/buffer.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+
+static const char *kind_of(const json_t *value)
+{
+    switch (json_typeof(value)) {
+    case JSON_OBJECT:
+        return "an object";
+    case JSON_ARRAY:
+        return "a list";
+    case JSON_STRING:
+        return "text";
+    case JSON_INTEGER:
+        return "a number";
+    case JSON_REAL:
+        return "a number with a fraction or exponent";
+    case JSON_TRUE:
+        return "true";
+    case JSON_FALSE:
+        return "false";
+    default:
+        return "null";
+    }
+}
+
+json_t *json_parse_object(const char *bytes, size_t length, problem_t *problem)
+{
+    json_error_t error;
+    json_t *value =
+        json_loadb(length ? bytes : "{}", length ? length : 2, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
+    if (json_is_object(value))
+        return value;
+    if (value)
+        problem_set(problem, "the body must be a JSON object, not %s", kind_of(value));
+    else if (json_error_code(&error) == json_error_null_character)
+        problem_set(problem, "text in the body cannot hold \\u0000 (line %d, column %d)", error.line, error.column);
+    else
+        problem_set(problem, "the body is not valid JSON: %s (line %d, column %d)", error.text, error.line,
+                    error.column);
+    json_decref(value);
+    return NULL;
+}
+
+static int refuse_field(const char *name, const char *const *known, problem_t *problem)
+{
+    char names[300] = "";
+    for (size_t used = 0; *known; known++, used = strlen(names))
+        snprintf(names + used, sizeof(names) - used, "%s%s", used ? ", " : "", *known);
+    return problem_set(problem, "unknown field \"%.100s\"; this request takes %s", name, names[0] ? names : "none");
+}
+
+int json_check_fields(json_t *object, const char *const *known, problem_t *problem)
+{
+    for (void *field = json_object_iter(object); field; field = json_object_iter_next(object, field)) {
+        const char *name = json_object_iter_key(field);
+        const char *const *candidate = known;
+        while (*candidate && strcmp(*candidate, name) != 0)
+            candidate++;
+        if (!*candidate)
+            return refuse_field(name, known, problem);
+    }
+    return 0;
+}
+
+static bool is_absent(const json_t *field)
+{
+    return !field || json_is_null(field);
+}
+
+static int judge_absence(const char *name, field_need_t need, problem_t *problem)
+{
+    return need == FIELD_REQUIRED ? problem_set(problem, "\"%s\" is required", name) : 0;
+}
+
+int json_read_text(const json_t *object, const char *name, field_need_t need, size_t max_bytes, const char **value,
+                   problem_t *problem)
+{
+    const json_t *field = json_object_get(object, name);
+    if (is_absent(field))
+        return judge_absence(name, need, problem);
+    if (!json_is_string(field))
+        return problem_set(problem, "\"%s\" must be text, not %s", name, kind_of(field));
+    size_t length = json_string_length(field);
+    if (length > max_bytes)
+        return problem_set(problem, "\"%s\" is %zu bytes long; the limit is %zu", name, length, max_bytes);
+    if (length == 0 && need == FIELD_REQUIRED)
+        return problem_set(problem, "\"%s\" cannot be empty", name);
+    *value = json_string_value(field);
+    return 1;
+}
+
+int json_read_integer(const json_t *object, const char *name, field_need_t need, int64_t min, int64_t max,
+                      int64_t *value, problem_t *problem)
+{
+    const json_t *field = json_object_get(object, name);
+    if (is_absent(field))
+        return judge_absence(name, need, problem);
+    if (!json_is_integer(field))
+        return problem_set(problem, "\"%s\" must be a whole number, not %s", name, kind_of(field));
+    int64_t number = json_integer_value(field);
+    if (number < min || number > max)
+        return problem_set(problem, "\"%s\" must be from %" PRId64 " to %" PRId64 ", not %" PRId64, name, min, max,
+                           number);
+    *value = number;
+    return 1;
+}
+
+int json_read_bool(const json_t *object, const char *name, field_need_t need, bool *value, problem_t *problem)
+{
+    const json_t *field = json_object_get(object, name);
+    if (is_absent(field))
+        return judge_absence(name, need, problem);
+    if (!json_is_boolean(field))
+        return problem_set(problem, "\"%s\" must be true or false, not %s", name, kind_of(field));
+    *value = json_is_true(field);
+    return 1;
+}
+
+json_t *json_printable(const char *text)
+{
+    char small[256];
+    size_t length = strlen(text);
+    size_t size = 4 * length + 1;
+    char *printable = size <= sizeof(small) ? small : malloc(size);
+    if (!printable)
+        return NULL;
+    json_t *string = json_stringn_nocheck(printable, text_make_printable(printable, size, text, length, "\n\t"));
+    if (printable != small)
+        free(printable);
+    return string;
+}
+
+json_t *json_error_object(const char *code, const char *message)
+{
+    return json_pack("{s:{s:s,s:o}}", "error", "code", code, "message", json_printable(message));
+}
+
+static int append_piece(const char *piece, size_t length, void *output)
+{
+    return evbuffer_add(output, piece, length);
+}
+
+int json_append_line(struct evbuffer *output, const json_t *value)
+{
+    if (json_dump_callback(value, append_piece, output, JSON_COMPACT | JSON_ENCODE_ANY) < 0)
+        return -1;
+    return evbuffer_add(output, "\n", 1);
+}

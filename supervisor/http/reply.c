@@ -1,0 +1,76 @@
+/* The forms of a reply. */
+#include <event2/buffer.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "http/internal.h"
+#include "http/json.h"
+
+static const char JSON_TYPE[] = "application/json";
+
+int http_add_header(http_request_t *request, const char *name, const char *value)
+{
+    if (!request->raw || strpbrk(value, "\r\n"))
+        return -1;
+    return evhttp_add_header(evhttp_request_get_output_headers(request->raw), name, value);
+}
+
+static void send_body(http_request_t *request, int status, const char *content_type, bool complete)
+{
+    static const char no_memory[] = "{\"error\":{\"code\":\"internal\",\"message\":\"cannot build the answer\"}}\n";
+    struct evbuffer *output = evhttp_request_get_output_buffer(request->raw);
+    if (!complete) {
+        evbuffer_drain(output, evbuffer_get_length(output));
+        evbuffer_add(output, no_memory, sizeof(no_memory) - 1);
+        status = HTTP_INTERNAL;
+        content_type = JSON_TYPE;
+    }
+    http_add_header(request, "Content-Type", content_type);
+    if (evhttp_request_get_command(request->raw) == EVHTTP_REQ_HEAD) {
+        char length[24];
+        snprintf(length, sizeof(length), "%zu", evbuffer_get_length(output));
+        http_add_header(request, "Content-Length", length);
+        evbuffer_drain(output, evbuffer_get_length(output));
+    }
+    request_send(request, status);
+}
+
+void http_reply_json(http_request_t *request, int status, json_t *body)
+{
+    if (request->raw) {
+        struct evbuffer *output = evhttp_request_get_output_buffer(request->raw);
+        send_body(request, status, JSON_TYPE, body && json_append_line(output, body) == 0);
+    }
+    json_decref(body);
+}
+
+void http_reply_empty(http_request_t *request, int status)
+{
+    if (request->raw)
+        request_send(request, status);
+}
+
+void http_reply_text(http_request_t *request, int status, const char *content_type, const char *text, size_t length)
+{
+    if (!request->raw)
+        return;
+    http_add_header(request, "X-Content-Type-Options", "nosniff");
+    struct evbuffer *output = evhttp_request_get_output_buffer(request->raw);
+    send_body(request, status, content_type, evbuffer_add(output, text, length) == 0);
+}
+
+void http_reply_error(http_request_t *request, int status, const char *code, const char *format, ...)
+{
+    char message[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof(message), format, arguments);
+    va_end(arguments);
+    http_reply_json(request, status, json_error_object(code, message));
+}
+
+void http_reply_invalid(http_request_t *request, const problem_t *problem)
+{
+    http_reply_error(request, HTTP_BADREQUEST, "invalid_request", "%s", problem->text);
+}

@@ -1,0 +1,121 @@
+/* What a handler reads from a request, and the request's life from handler to reply. */
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/event.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "http/internal.h"
+#include "http/json.h"
+
+const char *http_parameter(const http_request_t *request, const char *name)
+{
+    size_t length = strlen(name);
+    for (size_t i = 0; i < request->parameter_count; i++) {
+        const parameter_t *parameter = &request->parameters[i];
+        if (parameter->name_length == length && memcmp(parameter->name, name, length) == 0)
+            return parameter->value;
+    }
+    return NULL;
+}
+
+const char *http_query(const http_request_t *request, const char *name)
+{
+    return evhttp_find_header(&request->query, name);
+}
+
+const char *http_header(const http_request_t *request, const char *name)
+{
+    return request->raw ? evhttp_find_header(evhttp_request_get_input_headers(request->raw), name) : NULL;
+}
+
+json_t *http_body_object(http_request_t *request, const char *const *known_fields)
+{
+    problem_t problem;
+    if (!request->body) {
+        struct evbuffer *input = evhttp_request_get_input_buffer(request->raw);
+        request->body = json_parse_object((char *)evbuffer_pullup(input, -1), evbuffer_get_length(input), &problem);
+    }
+    if (!request->body) {
+        http_reply_error(request, HTTP_BADREQUEST, "invalid_json", "%s", problem.text);
+        return NULL;
+    }
+    if (known_fields && json_check_fields(request->body, known_fields, &problem) < 0) {
+        http_reply_invalid(request, &problem);
+        return NULL;
+    }
+    return request->body;
+}
+
+void request_release(http_request_t *request)
+{
+    while (request->parameter_count > 0)
+        free(request->parameters[--request->parameter_count].value);
+    evhttp_clear_headers(&request->query);
+    json_decref(request->body);
+    request->body = NULL;
+}
+
+static void give_notice(notice_t *notice)
+{
+    notice_t given = *notice;
+    notice->function = NULL;
+    if (given.function)
+        given.function(given.context);
+}
+
+void request_abandon(http_request_t *request)
+{
+    struct evhttp_request *unanswered = request->raw;
+    request->raw = NULL;
+    give_notice(&request->gone);
+    give_notice(&request->sent);
+    request_release(request);
+    /* evhttp detaches a request that it expects an answer to, and leaves it to us. */
+    if (unanswered && !evhttp_request_get_connection(unanswered))
+        evhttp_request_free(unanswered);
+}
+
+void http_defer(http_request_t *request, http_notice_t *gone, void *context)
+{
+    request->deferred = true;
+    request->gone = (notice_t){gone, context};
+
+    /* Read only to see the end of the stream: evhttp must not parse the next request before this one is answered. */
+    struct bufferevent *stream = container_of(request, connection_t, request)->stream;
+    bufferevent_event_cb on_event = NULL;
+    void *evcon = NULL;
+    bufferevent_getcb(stream, NULL, NULL, &on_event, &evcon);
+    bufferevent_setcb(stream, NULL, NULL, on_event, evcon);
+    bufferevent_set_timeouts(stream, NULL, NULL);
+    bufferevent_enable(stream, EV_READ);
+}
+
+static void on_sent(struct evhttp_request *raw, void *context)
+{
+    (void)raw;
+    http_request_t *request = context;
+    give_notice(&request->sent);
+}
+
+void http_when_sent(http_request_t *request, http_notice_t *done, void *context)
+{
+    request->sent = (notice_t){done, context};
+    evhttp_request_set_on_complete_cb(request->raw, on_sent, request);
+}
+
+void request_send(http_request_t *request, int status)
+{
+    if (request->deferred) {
+        connection_t *connection = container_of(request, connection_t, request);
+        bufferevent_disable(connection->stream, EV_READ);
+        bufferevent_set_timeouts(connection->stream, &connection->server->idle, &connection->server->idle);
+        request->gone.function = NULL;
+    }
+    /* evhttp knows the phrases of RFC 2616 only. */
+    const char *phrase = status == 422 ? "Unprocessable Content" : status == 429 ? "Too Many Requests" : NULL;
+    evhttp_send_reply(request->raw, status, phrase, NULL);
+    request->raw = NULL;
+    if (!request->in_handler)
+        request_release(request);
+}

@@ -1,0 +1,118 @@
+/* From a method and a path to a handler. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "http/internal.h"
+
+typedef struct {
+    const char *name, *value;
+    size_t name_length, value_length;
+} capture_t;
+
+typedef struct {
+    capture_t items[HTTP_MAX_PARAMETERS];
+    size_t count;
+} captures_t;
+
+static const char *method_name(enum evhttp_cmd_type method)
+{
+    switch (method) {
+    case EVHTTP_REQ_GET:
+    case EVHTTP_REQ_HEAD:
+        return "GET";
+    case EVHTTP_REQ_POST:
+        return "POST";
+    case EVHTTP_REQ_PUT:
+        return "PUT";
+    case EVHTTP_REQ_DELETE:
+        return "DELETE";
+    case EVHTTP_REQ_PATCH:
+        return "PATCH";
+    default:
+        return "OPTIONS";
+    }
+}
+
+static bool matches(const char *pattern, const char *path, captures_t *captures)
+{
+    captures->count = 0;
+    while (*pattern && *path) {
+        if (*pattern != ':') {
+            if (*pattern++ != *path++)
+                return false;
+            continue;
+        }
+        capture_t capture = {pattern + 1, path, strcspn(pattern + 1, "/"), strcspn(path, "/")};
+        if (capture.value_length == 0 || captures->count == HTTP_MAX_PARAMETERS)
+            return false;
+        captures->items[captures->count++] = capture;
+        pattern = capture.name + capture.name_length;
+        path += capture.value_length;
+    }
+    return !*pattern && !*path;
+}
+
+static bool decode_parameters(http_request_t *request, const captures_t *captures)
+{
+    for (size_t i = 0; i < captures->count; i++) {
+        const capture_t *capture = &captures->items[i];
+        char *encoded = strndup(capture->value, capture->value_length);
+        char *value = encoded ? evhttp_uridecode(encoded, 0, NULL) : NULL;
+        free(encoded);
+        if (!value)
+            return false;
+        request->parameters[request->parameter_count++] = (parameter_t){capture->name, capture->name_length, value};
+    }
+    return true;
+}
+
+static void run_route(const http_route_t *route, const captures_t *captures, http_request_t *request, void *context)
+{
+    const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request->raw));
+    if (strstr(evhttp_request_get_uri(request->raw), "%00"))
+        http_reply_error(request, HTTP_BADREQUEST, "invalid_request", "a path or query cannot hold %%00");
+    else if (query && evhttp_parse_query_str(query, &request->query) < 0)
+        http_reply_error(request, HTTP_BADREQUEST, "invalid_request", "write the query as name=value&name=value");
+    else if (!decode_parameters(request, captures))
+        http_reply_json(request, HTTP_INTERNAL, NULL);
+    else
+        route->handler(request, context);
+}
+
+static void refuse(const http_server_options_t *options, http_request_t *request, const char *method, const char *path)
+{
+    char allowed[64] = "";
+    for (size_t i = 0; i < options->route_count; i++) {
+        const http_route_t *route = &options->routes[i];
+        captures_t captures;
+        if (!matches(route->pattern, path, &captures) || strstr(allowed, route->method))
+            continue;
+        size_t used = strlen(allowed);
+        snprintf(allowed + used, sizeof(allowed) - used, "%s%s%s", used ? ", " : "", route->method,
+                 strcmp(route->method, "GET") == 0 ? ", HEAD" : "");
+    }
+    if (!allowed[0]) {
+        http_reply_error(request, HTTP_NOTFOUND, "not_found", "there is no route %.200s", path);
+        return;
+    }
+    http_add_header(request, "Allow", allowed);
+    http_reply_error(request, HTTP_BADMETHOD, "method_not_allowed", "%.200s takes %s, not %s", path, allowed, method);
+}
+
+void route_request(const http_server_options_t *options, http_request_t *request)
+{
+    const char *method = method_name(evhttp_request_get_command(request->raw));
+    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request->raw));
+    if (!path || !path[0])
+        path = "/";
+    for (size_t i = 0; i < options->route_count; i++) {
+        const http_route_t *route = &options->routes[i];
+        captures_t captures;
+        if (strcmp(route->method, method) == 0 && matches(route->pattern, path, &captures)) {
+            run_route(route, &captures, request, options->context);
+            return;
+        }
+    }
+    refuse(options, request, method, path);
+}

@@ -1,0 +1,268 @@
+/* Accepting, counting and closing connections, none of which evhttp lets its user see directly. */
+#include "http/server.h"
+
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/event.h>
+#include <event2/listener.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "http/internal.h"
+
+enum {
+    SURPLUS_CONNECTIONS = 64, /* accepted past the limit to be refused in words; later ones wait in the backlog */
+    SURPLUS_IDLE_SECONDS = 1,
+    ACCEPT_PAUSE_US = 100 * 1000,
+    READ_AHEAD_BYTES = 64 * 1024,
+};
+
+/* evhttp takes the listener's context for itself, so the error callback has to look its server up. */
+static list_t servers = {&servers, &servers};
+
+static void update_listener(http_server_t *server)
+{
+    bool full = server->connection_count >= server->options.max_connections + SURPLUS_CONNECTIONS;
+    if (full || evtimer_pending(server->resume, NULL))
+        evconnlistener_disable(server->listener);
+    else
+        evconnlistener_enable(server->listener);
+}
+
+static void on_resume(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    update_listener(context);
+}
+
+/* After EMFILE and its like the socket stays readable, so trying again at once would spin. */
+static void on_accept_error(struct evconnlistener *listener, void *evhttp)
+{
+    (void)evhttp;
+    list_for_each (node, &servers) {
+        http_server_t *server = container_of(node, http_server_t, link);
+        if (server->listener == listener) {
+            evtimer_add(server->resume, &(struct timeval){.tv_usec = ACCEPT_PAUSE_US});
+            update_listener(server);
+        }
+    }
+}
+
+/* evhttp buffers without limit while a reply is deferred or a chunk's size line does not end. A watermark would make
+ * it spin, so a caller that is further ahead than any one request can be is cut off. */
+static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *context)
+{
+    connection_t *connection = context;
+    const http_server_options_t *options = &connection->server->options;
+    size_t limit = options->max_body_bytes + options->max_header_bytes + READ_AHEAD_BYTES;
+    if (change->n_added == 0 || evbuffer_get_length(input) <= limit)
+        return;
+    bufferevent_disable(connection->stream, EV_READ);
+    bufferevent_trigger_event(connection->stream, BEV_EVENT_READING | BEV_EVENT_ERROR, BEV_TRIG_DEFER_CALLBACKS);
+}
+
+static void forget_connection(connection_t *connection)
+{
+    http_server_t *server = connection->server;
+    free(connection);
+    server->connection_count--;
+    if (server->listener)
+        update_listener(server);
+}
+
+static void on_close(struct evhttp_connection *evcon, void *context)
+{
+    (void)evcon;
+    connection_t *connection = context;
+    connection->server->by_fd[connection->fd] = NULL;
+    evbuffer_remove_cb(bufferevent_get_input(connection->stream), on_input, connection);
+    request_abandon(&connection->request);
+    forget_connection(connection);
+}
+
+static bool make_room_for_fd(http_server_t *server, size_t fd)
+{
+    if (fd < server->by_fd_size)
+        return true;
+    size_t size = 2 * fd + 1;
+    connection_t **grown = reallocarray(server->by_fd, size, sizeof(connection_t *));
+    if (!grown)
+        return false;
+    memset(grown + server->by_fd_size, 0, (size - server->by_fd_size) * sizeof(connection_t *));
+    server->by_fd = grown;
+    server->by_fd_size = size;
+    return true;
+}
+
+static void adopt(connection_t *connection)
+{
+    http_server_t *server = connection->server;
+    void *evcon = NULL;
+    bufferevent_getcb(connection->stream, NULL, NULL, NULL, &evcon);
+    connection->fd = bufferevent_getfd(connection->stream);
+    if (evcon && connection->fd >= 0 && make_room_for_fd(server, (size_t)connection->fd) &&
+        evbuffer_add_cb(bufferevent_get_input(connection->stream), on_input, connection)) {
+        server->by_fd[connection->fd] = connection;
+        evhttp_connection_set_closecb(evcon, on_close, connection);
+        if (connection->surplus)
+            evhttp_connection_set_timeout(evcon, SURPLUS_IDLE_SECONDS);
+        return;
+    }
+    if (evcon)
+        evhttp_connection_free(evcon);
+    forget_connection(connection);
+}
+
+/* Runs before the loop polls again: evhttp has made its connection by now, and has read nothing from it. */
+static void on_adopt(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    http_server_t *server = context;
+    list_for_each_safe (node, &server->arrivals) {
+        connection_t *connection = container_of(node, connection_t, arrival);
+        struct bufferevent *stream = connection->stream;
+        list_remove(node);
+        adopt(connection);
+        bufferevent_decref(stream);
+    }
+}
+
+static struct bufferevent *on_accept(struct event_base *base, void *context)
+{
+    http_server_t *server = context;
+    connection_t *connection = calloc(1, sizeof(*connection));
+    struct bufferevent *stream = connection ? bufferevent_socket_new(base, -1, 0) : NULL;
+    if (!stream) {
+        free(connection);
+        return NULL;
+    }
+    bufferevent_incref(stream);
+    connection->server = server;
+    connection->stream = stream;
+    connection->surplus = server->connection_count++ >= server->options.max_connections;
+    list_append(&server->arrivals, &connection->arrival);
+    event_active(server->adopt, EV_TIMEOUT, 0);
+    update_listener(server);
+    return stream;
+}
+
+static connection_t *find_connection(const http_server_t *server, struct evhttp_request *raw)
+{
+    int fd = bufferevent_getfd(evhttp_connection_get_bufferevent(evhttp_request_get_connection(raw)));
+    return fd >= 0 && (size_t)fd < server->by_fd_size ? server->by_fd[fd] : NULL;
+}
+
+static void on_request(struct evhttp_request *raw, void *context)
+{
+    http_server_t *server = context;
+    connection_t *connection = find_connection(server, raw);
+    if (!connection) {
+        evhttp_send_error(raw, HTTP_SERVUNAVAIL, NULL);
+        return;
+    }
+    /* Until this reply is written, later requests stay in the kernel: a caller that does not read is held back. */
+    bufferevent_disable(connection->stream, EV_READ);
+    http_request_t *request = &connection->request;
+    *request = (http_request_t){.raw = raw, .in_handler = true};
+    if (connection->surplus) {
+        http_add_header(request, "Connection", "close");
+        http_add_header(request, "Retry-After", "1");
+        http_reply_error(request, HTTP_SERVUNAVAIL, "too_many_connections",
+                         "all %zu connections are in use; close some and try again", server->options.max_connections);
+    } else {
+        route_request(&server->options, request);
+    }
+    if (request->raw && !request->deferred)
+        http_reply_error(request, HTTP_INTERNAL, "internal", "the route gave no answer");
+    request->in_handler = false;
+    if (!request->raw)
+        request_release(request);
+}
+
+static void set_options(http_server_t *server, http_server_options_t options)
+{
+    if (!options.max_body_bytes)
+        options.max_body_bytes = HTTP_DEFAULT_BODY_BYTES;
+    if (!options.max_header_bytes)
+        options.max_header_bytes = HTTP_DEFAULT_HEADER_BYTES;
+    if (!options.max_connections)
+        options.max_connections = HTTP_DEFAULT_CONNECTIONS;
+    if (!options.idle_ms)
+        options.idle_ms = HTTP_DEFAULT_IDLE_MS;
+    server->options = options;
+    server->idle = (struct timeval){.tv_sec = options.idle_ms / 1000, .tv_usec = options.idle_ms % 1000 * 1000L};
+}
+
+static void configure_evhttp(http_server_t *server)
+{
+    struct evhttp *evhttp = server->evhttp;
+    evhttp_set_max_body_size(evhttp, (ev_ssize_t)server->options.max_body_bytes);
+    evhttp_set_max_headers_size(evhttp, (ev_ssize_t)server->options.max_header_bytes);
+    evhttp_set_timeout_tv(evhttp, &server->idle);
+    /* Discard a body that is too large before refusing it, or its sender sees a broken pipe in place of the 413. */
+    evhttp_set_flags(evhttp, EVHTTP_SERVER_LINGERING_CLOSE);
+    evhttp_set_default_content_type(evhttp, NULL);
+    evhttp_set_allowed_methods(evhttp, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD | EVHTTP_REQ_POST | EVHTTP_REQ_PUT |
+                                           EVHTTP_REQ_DELETE | EVHTTP_REQ_PATCH | EVHTTP_REQ_OPTIONS);
+    evhttp_set_bevcb(evhttp, on_accept, server);
+    evhttp_set_gencb(evhttp, on_request, server);
+}
+
+static bool start_listening(http_server_t *server, struct event_base *base, int fd)
+{
+    struct evconnlistener *listener = evconnlistener_new(base, NULL, NULL, LEV_OPT_CLOSE_ON_EXEC, 0, fd);
+    if (!listener)
+        return false;
+    if (!evhttp_bind_listener(server->evhttp, listener)) {
+        evconnlistener_free(listener);
+        return false;
+    }
+    evconnlistener_set_error_cb(listener, on_accept_error);
+    server->listener = listener;
+    return true;
+}
+
+http_server_t *http_server_new(struct event_base *base, int listening_fd, const http_server_options_t *options,
+                               problem_t *problem)
+{
+    if (evutil_make_socket_nonblocking(listening_fd) < 0) {
+        problem_from_errno(problem, "cannot serve HTTP on descriptor %d", listening_fd);
+        return NULL;
+    }
+    http_server_t *server = calloc(1, sizeof(*server));
+    if (server) {
+        set_options(server, *options);
+        list_init(&server->arrivals);
+        list_append(&servers, &server->link);
+        server->evhttp = evhttp_new(base);
+        server->adopt = evtimer_new(base, on_adopt, server);
+        server->resume = evtimer_new(base, on_resume, server);
+    }
+    if (!server || !server->evhttp || !server->adopt || !server->resume ||
+        !start_listening(server, base, listening_fd)) {
+        http_server_free(server);
+        problem_set(problem, "cannot serve HTTP: out of memory");
+        return NULL;
+    }
+    configure_evhttp(server);
+    return server;
+}
+
+void http_server_free(http_server_t *server)
+{
+    if (!server)
+        return;
+    on_adopt(-1, 0, server);
+    server->listener = NULL; /* evhttp frees it before it closes the connections */
+    if (server->evhttp)
+        evhttp_free(server->evhttp);
+    if (server->adopt)
+        event_free(server->adopt);
+    if (server->resume)
+        event_free(server->resume);
+    list_remove(&server->link);
+    free(server->by_fd);
+    free(server);
+}
