@@ -1,5 +1,7 @@
 VERSION := 1.0.0
 BUILD ?= build
+UNPACKED ?= $(BUILD)/unpacked
+PYTHON ?= /usr/bin/python3
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
@@ -24,15 +26,24 @@ folder = $(if $(filter shm,$1),shm,supervisor/$1)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $1/*.c))
 archives = $(foreach part,$1 $(USES_$1),$(BUILD)/lib/$(part).a)
 
+PROGRAMS := $(BUILD)/paddock
 EXAMPLES := $(patsubst sdk/examples/%.c,$(BUILD)/examples/%,$(wildcard sdk/examples/*.c))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*/test_*.c))
 
-.PHONY: all clean
+# The Debian packages that each goal needs, for `make setup GOAL`.
+PACKAGES_all := gcc libc6-dev libevent-dev libjansson-dev libsystemd-dev libyaml-dev
+PACKAGES_test-unit := libcmocka-dev
+PACKAGES_test = $(PACKAGES_test-unit)
+PACKAGES_test-sanitized = $(PACKAGES_test) clang libclang-rt-dev llvm
+PACKAGES_test-threads = $(PACKAGES_test-unit)
+PACKAGES_lint = $(PACKAGES_test-unit) clang-format clang-tidy flake8 shellcheck
+
+.PHONY: all clean test test-programs test-unit test-sanitized test-threads lint lint-format lint-tidy lint-scripts FORCE
 .SECONDARY:
 .SECONDEXPANSION:
 .DELETE_ON_ERROR:
 
-all: $(BUILD)/paddock $(EXAMPLES)
+all: $(PROGRAMS) $(EXAMPLES)
 
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
@@ -56,8 +67,43 @@ $(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $$(call unit_support,tests/un
 	@mkdir -p $(@D)
 	$(LINK) $^ $(LIBRARIES) -lcmocka -pthread -o $@
 
+# Depend on PROGRAM.run to run a cmocka program. It prints its closing lines, or everything if it fails.
+$(BUILD)/%.run: $(BUILD)/% FORCE
+	@if $< >$<.log 2>&1; then grep -E '^\[ +(PASSED|SKIPPED) +\] [0-9]' $<.log | sed 's|$$| $*|'; \
+	    else cat $<.log; exit 1; fi
+
+# A tests/*/rules.mk adds its suite to `test`, and what the suite compiles to `test-programs`.
+test: test-unit
+test-programs: all $(UNIT_TESTS)
+test-unit: $(UNIT_TESTS:=.run)
+
+test-sanitized:
+	$(MAKE) BUILD=$(BUILD)/asan UNPACKED=$(UNPACKED) CC=clang CFLAGS='-O1 -g' SANITIZE=address,undefined test
+
+# ThreadSanitizer cannot cope with the wider address randomisation of recent kernels.
+test-threads:
+	$(MAKE) BUILD=$(BUILD)/tsan SANITIZE=thread $(BUILD)/tsan/tests/unit/shm/test_rings
+	setarch -R $(BUILD)/tsan/tests/unit/shm/test_rings
+
+sources = $(sort $(shell find sdk shm supervisor tests units -name '$1'))
+lint: lint-format lint-scripts lint-tidy
+
+lint-format:
+	@clang-format --dry-run --Werror $(call sources,*.[ch])
+
+lint-scripts:
+	@flake8
+	@shellcheck .ci/run $(call sources,*.sh)
+
+lint-tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(call sources,*.c))
+$(BUILD)/tidy/%.ok: %.c .clang-tidy
+	@mkdir -p $(@D)
+	@$(CC) $(SOURCE_FLAGS) $(CPPFLAGS) -MM -MP -MT $@ -MF $(@:.ok=.d) $<
+	@clang-tidy --quiet $< -- $(SOURCE_FLAGS) $(CPPFLAGS) -fno-caret-diagnostics
+	@touch $@
+
 clean:
 	rm -rf $(BUILD)
 
--include $(wildcard tests/*/rules.mk)
--include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
+include $(wildcard units/*.mk tests/*/rules.mk)
+-include $(shell find $(BUILD)/obj $(BUILD)/tidy -name '*.d' 2>/dev/null)

@@ -1,0 +1,20 @@
+# Each C file here is a program that the tests run. Add what else they need to E2E_NEEDS.
+E2E_NEEDS += $(patsubst %.c,$(BUILD)/%,$(wildcard tests/e2e/*.c)) $(UNPACKED)/teeworlds-server
+PACKAGES_test-e2e += python3-pytest python3-pytest-xdist iproute2 clang g++ gcc-mingw-w64-x86-64-win32
+PACKAGES_test += $(PACKAGES_test-e2e)
+
+# E2E is pytest's arguments, as in `make test-e2e E2E='tests/e2e/test_reload.py -k count'`.
+E2E ?= tests/e2e
+# The tests mostly wait, so more workers than cores pays.
+E2E_WORKERS ?= 4
+
+$(BUILD)/tests/e2e/%: $(BUILD)/obj/tests/e2e/%.o
+	@mkdir -p $(@D)
+	$(LINK) $^ -o $@
+
+.PHONY: test-e2e
+test: test-e2e
+test-programs: $$(filter-out $(UNPACKED)/%,$$(E2E_NEEDS))
+test-e2e: all $$(E2E_NEEDS)
+	PADDOCK_BUILD="$(abspath $(BUILD))" PADDOCK_UNPACKED="$(abspath $(UNPACKED))" PYTHONDONTWRITEBYTECODE=1 \
+	    $(PYTHON) -m pytest -n $(E2E_WORKERS) $(E2E)
