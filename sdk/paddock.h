@@ -1744,36 +1744,44 @@ PADDOCK_API void paddock_board_seek_after(paddock_board_t *board, uint64_t seque
     board->next_sequence = sequence + 1;
 }
 
-/* An event is whole before it is counted, so one that is torn, or has another sequence, is being overwritten. */
-PADDOCK_API int paddock_board_next_event(paddock_board_t *board, paddock_board_event_t *event, uint64_t *lost)
+/* The oldest kept event that is newer than `after`. An event is whole before it is counted, so one that is torn, or has
+ * another sequence, is being overwritten. */
+static inline int pdk_event_after(const pdk_view_t *view, uint64_t after, paddock_board_event_t *event)
 {
-    if (lost)
-        *lost = 0;
-    if (!board->view.memory)
-        return PADDOCK_ERROR_NOT_OPEN;
-    if (pdk_load32(&pdk_board_state(&board->view)->moved))
-        paddock_board_running(board);
-    const uint32_t kept = pdk_count(&board->view, PDK_BOARD_EVENTS);
-    const uint64_t last = paddock_board_last_sequence(board);
-    const uint64_t oldest = last > kept ? last - kept + 1 : 1;
-    const uint64_t first = board->next_sequence > oldest ? board->next_sequence : oldest;
-    for (uint64_t sequence = first; sequence >= first && sequence <= last; sequence++) {
-        const uint32_t row = (uint32_t)((sequence - 1) % kept);
-        if (pdk_try_row(&board->view, PDK_BOARD_EVENTS, row, event, sizeof *event) <= 0 || event->sequence != sequence)
+    const uint32_t kept = pdk_count(view, PDK_BOARD_EVENTS);
+    const uint64_t last = pdk_load64(&pdk_board_state(view)->last_sequence);
+    if (last > kept && after < last - kept)
+        after = last - kept;
+    for (; after < last; after++) {
+        const uint32_t row = (uint32_t)(after % kept);
+        if (pdk_try_row(view, PDK_BOARD_EVENTS, row, event, sizeof *event) <= 0 || event->sequence != after + 1)
             continue;
         PDK_TERMINATE(event->type);
         PDK_TERMINATE(event->fleet);
         PDK_TERMINATE(event->server);
         PDK_TERMINATE(event->allocation);
         PDK_TERMINATE(event->message);
-        if (lost && board->next_sequence)
-            *lost = sequence - board->next_sequence;
-        board->next_sequence = sequence + 1;
         return 1;
     }
-    if (!board->next_sequence)
-        board->next_sequence = oldest;
     return 0;
+}
+
+PADDOCK_API int paddock_board_next_event(paddock_board_t *board, paddock_board_event_t *event, uint64_t *lost)
+{
+    if (lost)
+        *lost = 0;
+    if (!board->view.memory)
+        return PADDOCK_ERROR_NOT_OPEN;
+    while (!pdk_event_after(&board->view, board->next_sequence ? board->next_sequence - 1 : 0, event)) {
+        if (!board->next_sequence)
+            board->next_sequence = 1;
+        if (!pdk_load32(&pdk_board_state(&board->view)->moved) || pdk_follow_link(board) <= 0)
+            return 0;
+    }
+    if (lost && board->next_sequence)
+        *lost = event->sequence - board->next_sequence;
+    board->next_sequence = event->sequence + 1;
+    return 1;
 }
 
 PADDOCK_API const char *paddock_server_state_name(uint32_t state)

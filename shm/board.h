@@ -1,4 +1,5 @@
-/* The supervisor's side of the board. Readers use paddock_board_* from paddock.h, which also defines the rows. */
+/* The supervisor's side of the board. Readers use paddock_board_* from paddock.h, which also defines the rows.
+ * The supervisor itself must not: closing any descriptor of the board drops the lock that shows it to be alive. */
 #pragma once
 
 #include <stdint.h>
@@ -49,3 +50,7 @@ void board_set_counters(board_t *board, uint32_t row, const paddock_counter_valu
 
 /* Gives the event its sequence, which it returns, and the time if that is 0. */
 uint64_t board_add_event(board_t *board, const paddock_board_event_t *event);
+
+/* For the supervisor's own reading: the oldest kept event that is newer than `sequence`, and the newest sequence. */
+bool board_event_after(const board_t *board, uint64_t sequence, paddock_board_event_t *event);
+uint64_t board_last_sequence(const board_t *board);

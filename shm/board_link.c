@@ -1,0 +1,105 @@
+#include "shm/board_link.h"
+
+#include <dirent.h>
+
+#define MAIN_LINK "board"
+#define SIDE_PREFIX MAIN_LINK "."
+
+typedef struct {
+    char text[sizeof SIDE_PREFIX + OBJECT_NAME_SIZE];
+} side_link_t;
+
+static side_link_t side_link(const object_name_t *name)
+{
+    side_link_t link;
+    snprintf(link.text, sizeof link.text, SIDE_PREFIX "%s", name->text + 1);
+    return link;
+}
+
+static bool read_link(int directory_fd, const char *link, object_name_t *name)
+{
+    char target[sizeof(object_path_t) + 1] = "";
+    return readlinkat(directory_fd, link, target, sizeof target - 1) > 0 && object_name_from_path(name, target);
+}
+
+static bool is_published(int directory_fd, const object_name_t *name)
+{
+    object_name_t published;
+    return read_link(directory_fd, MAIN_LINK, &published) && strcmp(published.text, name->text) == 0;
+}
+
+static bool map_board(const object_name_t *name, pdk_view_t *view)
+{
+    problem_t ignored;
+    size_t size_bytes;
+    const int fd = object_reopen(name, &size_bytes, &ignored);
+    if (fd < 0)
+        return false;
+    struct stat status;
+    const int result = pdk_map(view, fd, PROT_READ | PROT_WRITE, &status, pdk_board_is_sound, PADDOCK_ERROR_BAD_BOARD);
+    close(fd);
+    return result == 0;
+}
+
+bool board_link_map_published(int directory_fd, pdk_view_t *view)
+{
+    object_name_t name;
+    return read_link(directory_fd, MAIN_LINK, &name) && map_board(&name, view);
+}
+
+int board_link_reserve(int directory_fd, const object_name_t *name, problem_t *problem)
+{
+    if (symlinkat(object_path(name).text, directory_fd, side_link(name).text) < 0 && errno != EEXIST)
+        return problem_from_errno(problem, "cannot link the board in the runtime directory");
+    return 0;
+}
+
+void board_link_remove(int directory_fd, const object_name_t *name)
+{
+    object_unlink(name);
+    unlinkat(directory_fd, side_link(name).text, 0);
+    if (is_published(directory_fd, name))
+        unlinkat(directory_fd, MAIN_LINK, 0);
+}
+
+static void retire(int directory_fd, const object_name_t *name)
+{
+    pdk_view_t view;
+    if (map_board(name, &view)) {
+        pdk_store32(&pdk_board_state(&view)->moved, 1);
+        munmap(view.memory, view.header.size);
+    }
+    board_link_remove(directory_fd, name);
+}
+
+/* Best effort: what it misses, the next one finds. */
+static void retire_side_links(int directory_fd)
+{
+    struct dirent **entries;
+    const int count = scandirat(directory_fd, ".", &entries, NULL, NULL);
+    if (count < 0)
+        return;
+    for (int i = 0; i < count; i++) {
+        object_name_t name;
+        const char *link = entries[i]->d_name;
+        if (read_link(directory_fd, link, &name) && strcmp(link, side_link(&name).text) == 0 &&
+            !is_published(directory_fd, &name))
+            retire(directory_fd, &name);
+        free(entries[i]);
+    }
+    free((void *)entries);
+}
+
+int board_link_publish(int directory_fd, const object_name_t *name, problem_t *problem)
+{
+    object_name_t predecessor;
+    if (read_link(directory_fd, MAIN_LINK, &predecessor)) {
+        const int result = board_link_reserve(directory_fd, &predecessor, problem);
+        if (result < 0)
+            return result;
+    }
+    if (renameat(directory_fd, side_link(name).text, directory_fd, MAIN_LINK) < 0)
+        return problem_from_errno(problem, "cannot publish the board in the runtime directory");
+    retire_side_links(directory_fd);
+    return 0;
+}

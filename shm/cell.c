@@ -1,0 +1,382 @@
+#include "shm/cell.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/text.h"
+
+/* ---- Surviving truncation */
+
+static _Thread_local cell_t *volatile cell_in_use;
+static struct sigaction previous_action;
+
+/* Puts private zeros where the cell was, so that the access that faulted, and every later one, completes. */
+static bool replace_with_zeros(cell_t *cell, const void *fault)
+{
+    const size_t size = cell->view.header.size;
+    if ((uintptr_t)fault - (uintptr_t)cell->view.memory >= size)
+        return false;
+    cell->damaged = 1;
+    return mmap(cell->view.memory, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) !=
+           MAP_FAILED;
+}
+
+static void on_bus_error(int signal_number, siginfo_t *info, void *context)
+{
+    (void)context;
+    const int saved_errno = errno;
+    const bool is_fault = info->si_code > 0;
+    cell_t *cell = cell_in_use;
+    if (!is_fault || !cell || !replace_with_zeros(cell, info->si_addr)) {
+        sigaction(SIGBUS, &previous_action, NULL); /* not ours: a fault comes again by itself */
+        if (!is_fault)
+            raise(signal_number);
+    }
+    errno = saved_errno;
+}
+
+void cell_install_guard(void)
+{
+    const struct sigaction action = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO};
+    struct sigaction found;
+    if (sigaction(SIGBUS, &action, &found) == 0 && found.sa_sigaction != on_bus_error)
+        previous_action = found;
+}
+
+static bool is_sound(const cell_t *cell)
+{
+    return cell->view.memory && !cell->damaged;
+}
+
+/* Every access to a game's cell comes between an enter that returned true and a leave. */
+static bool enter(cell_t *cell)
+{
+    if (!is_sound(cell))
+        return false;
+    cell_in_use = cell;
+    atomic_signal_fence(memory_order_seq_cst);
+    return true;
+}
+
+/* False if what was read since enter is worthless. */
+static bool leave(const cell_t *cell)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    cell_in_use = NULL;
+    return !cell->damaged;
+}
+
+/* By our own copy of the header, never the game's. */
+static void *record(const cell_t *cell, int section, uint32_t number)
+{
+    return pdk_record(&cell->view, section, number);
+}
+
+static bool enter_slot(cell_t *cell, uint32_t slot)
+{
+    return slot < pdk_count(&cell->view, PDK_CELL_SLOTS) && enter(cell);
+}
+
+/* ---- Waking the game */
+
+void cell_waker_close(cell_waker_t *waker)
+{
+    if (waker->open)
+        close(waker->fd);
+    *waker = (cell_waker_t){0};
+}
+
+/* False if the socket has no room. A game that is not listening needs no waking. */
+static bool try_datagram(cell_waker_t *waker, const char *wake_name)
+{
+    if (!waker->open) {
+        waker->fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+        waker->open = waker->fd >= 0;
+    }
+    struct sockaddr_un address;
+    const socklen_t length = pdk_wake_address(&address, wake_name);
+    return !waker->open || sendto(waker->fd, "", 1, MSG_NOSIGNAL, (struct sockaddr *)&address, length) >= 0 ||
+           errno != EAGAIN;
+}
+
+/* Unread datagrams are charged to the sender, so games that do not read could use up the socket of all. A new socket
+ * owes nothing; if that is refused too, the game's own queue is full and so it is readable already. */
+static void send_datagram(const cell_t *cell)
+{
+    if (!cell->waker || try_datagram(cell->waker, cell->name.wake))
+        return;
+    cell_waker_close(cell->waker);
+    try_datagram(cell->waker, cell->name.wake);
+}
+
+/* The game raises `sleeping` or `armed` and then reads `news`, so either it sees this entry or we see its flag. */
+static void publish(cell_t *cell, uint64_t entry)
+{
+    pdk_orders_t *orders = record(cell, PDK_CELL_ORDERS, 0);
+    pdk_requests_t *requests = record(cell, PDK_CELL_REQUESTS, 0);
+    pdk_store64(record(cell, PDK_CELL_RING, cell->news % PDK_RING_ENTRIES), entry);
+    pdk_exchange32(&orders->news, ++cell->news);
+    if (pdk_load32(&requests->sleeping))
+        pdk_futex_wake(&orders->news);
+    if (pdk_load32(&requests->armed) && pdk_exchange32(&requests->armed, 0))
+        send_datagram(cell);
+}
+
+/* ---- Opening and closing */
+
+int cell_choose_name(cell_name_t *name, const char *prefix, problem_t *problem)
+{
+    memset(name, 0, sizeof *name);
+    object_name_t wake;
+    int result = object_choose_name(&name->object, prefix, problem);
+    if (result == 0)
+        result = object_choose_name(&wake, "paddock", problem);
+    if (result == 0)
+        text_copy(name->wake, sizeof name->wake, wake.text + 1);
+    return result;
+}
+
+static int lay_out(cell_t *cell, const cell_name_t *name, const cell_plan_t *plan, problem_t *problem)
+{
+    static bool guarded;
+    if (!guarded)
+        cell_install_guard();
+    guarded = true;
+
+    *cell = (cell_t){.waker = plan->waker, .name = *name};
+    if (plan->slots < 1 || plan->slots > PADDOCK_MAX_SLOTS || plan->port_count > PADDOCK_MAX_PORTS ||
+        plan->counter_count > PADDOCK_MAX_COUNTERS) {
+        problem_set(problem, "a cell has 1 to %d slots, and at most %d ports and %d counters", PADDOCK_MAX_SLOTS,
+                    PADDOCK_MAX_PORTS, PADDOCK_MAX_COUNTERS);
+        return -EINVAL;
+    }
+    pdk_lay_out_cell(&cell->view.header, plan->slots, plan->port_count, plan->counter_count);
+    return 0;
+}
+
+static void copy_text(char *target, size_t size, const char *source)
+{
+    text_copy(target, size, source ? source : "");
+}
+
+/* No game has the cell yet. What starts as zero is left alone, and so are the pages of the contexts. */
+static void describe(cell_t *cell, const cell_plan_t *plan)
+{
+    pdk_identity_t *identity = record(cell, PDK_CELL_IDENTITY, 0);
+    copy_text(identity->id, sizeof identity->id, plan->id);
+    copy_text(identity->fleet, sizeof identity->fleet, plan->fleet);
+    copy_text(identity->version, sizeof identity->version, plan->version);
+    copy_text(identity->address, sizeof identity->address, plan->address);
+    memcpy(identity->wake_name, cell->name.wake, sizeof identity->wake_name);
+    identity->index = plan->index;
+    for (uint32_t i = 0; i < plan->port_count; i++) {
+        pdk_port_t *port = record(cell, PDK_CELL_PORTS, i);
+        copy_text(port->name, sizeof port->name, plan->ports[i].name);
+        port->port = plan->ports[i].port;
+    }
+    for (uint32_t i = 0; i < plan->counter_count; i++) {
+        pdk_counter_t *counter = record(cell, PDK_CELL_COUNTERS, i);
+        copy_text(record(cell, PDK_CELL_COUNTER_NAMES, i), PADDOCK_NAME_SIZE, plan->counters[i].name);
+        counter->capacity = (uint64_t)plan->counters[i].capacity;
+    }
+    pdk_orders_t *orders = record(cell, PDK_CELL_ORDERS, 0);
+    orders->beat_interval_ms = plan->beat_interval_ms;
+    memcpy(cell->view.memory, &cell->view.header, sizeof cell->view.header);
+}
+
+int cell_create(cell_t *cell, const cell_name_t *name, const cell_plan_t *plan, problem_t *problem)
+{
+    const cell_name_t own_name = *name; /* which may be the cell's own */
+    int fd = lay_out(cell, &own_name, plan, problem);
+    if (fd == 0)
+        fd = object_create(&own_name.object, cell->view.header.size, 0600, problem);
+    if (fd < 0) {
+        cell_close(cell);
+        return fd;
+    }
+    cell->view.memory = object_map(fd, cell->view.header.size, problem);
+    if (!cell->view.memory) {
+        close(fd);
+        cell_destroy(cell);
+        return -ENOMEM;
+    }
+    describe(cell, plan);
+    return fd;
+}
+
+static void check_header(cell_t *cell)
+{
+    pdk_header_t found;
+    pdk_copy_out(&found, cell->view.memory, sizeof found);
+    if (memcmp(&found, &cell->view.header, sizeof found) != 0)
+        cell->damaged = 1;
+}
+
+/* Our predecessor may have died between a swap and its entry, or between disarming the game and waking it. An entry
+ * with the wrong position reads as a lap, which makes the game scan every slot. */
+static void resume(cell_t *cell)
+{
+    if (!enter(cell))
+        return;
+    pdk_orders_t *orders = record(cell, PDK_CELL_ORDERS, 0);
+    pdk_requests_t *requests = record(cell, PDK_CELL_REQUESTS, 0);
+    check_header(cell);
+    cell->news = pdk_load32(&orders->news);
+    pdk_store32(&requests->armed, 1);
+    publish(cell, pdk_ring_entry(cell->news - 1, PDK_CELL_ORDERS, 0));
+    leave(cell);
+}
+
+int cell_reopen(cell_t *cell, const cell_name_t *name, const cell_plan_t *plan, problem_t *problem)
+{
+    const cell_name_t own_name = *name;
+    size_t size_bytes = 0;
+    int fd = lay_out(cell, &own_name, plan, problem);
+    if (fd == 0)
+        fd = object_reopen(&own_name.object, &size_bytes, problem);
+    if (fd >= 0) {
+        cell->view.memory = object_map(fd, cell->view.header.size, problem);
+        close(fd);
+    }
+    if (!cell->view.memory) {
+        cell_close(cell);
+        return fd < 0 ? fd : -ENOMEM;
+    }
+    cell->damaged = size_bytes < cell->view.header.size;
+    resume(cell);
+    return 0;
+}
+
+void cell_close(cell_t *cell)
+{
+    if (cell->view.memory)
+        munmap(cell->view.memory, cell->view.header.size);
+    *cell = (cell_t){0};
+}
+
+void cell_destroy(cell_t *cell)
+{
+    object_unlink(&cell->name.object);
+    cell_close(cell);
+}
+
+/* ---- Reading */
+
+static int64_t load_not_negative(const pdk_word_t *word)
+{
+    const uint64_t value = pdk_load64(word);
+    return value > INT64_MAX ? 0 : (int64_t)value;
+}
+
+cell_pulse_t cell_read_pulse(cell_t *cell)
+{
+    const cell_pulse_t damaged = {.damaged = true};
+    if (!enter(cell))
+        return damaged;
+    const pdk_pulse_t *shared = record(cell, PDK_CELL_PULSE, 0);
+    cell_pulse_t pulse = {.request_sequence = pdk_load32(&shared->request_sequence)};
+    pulse.beat = pdk_load64(&shared->beat);
+    pulse.busy_until_ms = load_not_negative(&shared->busy_until_ms);
+    return leave(cell) ? pulse : damaged;
+}
+
+/* Asks the kernel, because touching the last page to find out would cost that page for every server. */
+static void check_size(cell_t *cell)
+{
+    struct stat status;
+    if (stat(object_path(&cell->name.object).text, &status) == 0 && status.st_size < (off_t)cell->view.header.size)
+        cell->damaged = 1;
+}
+
+cell_requests_t cell_read_requests(cell_t *cell)
+{
+    const cell_requests_t damaged = {.damaged = true};
+    if (!enter(cell))
+        return damaged;
+    check_size(cell);
+    check_header(cell);
+    const pdk_pulse_t *pulse = record(cell, PDK_CELL_PULSE, 0);
+    pdk_requests_t *shared = record(cell, PDK_CELL_REQUESTS, 0);
+    pdk_exchange32(&shared->rung, 0); /* pairs with pdk_request */
+    cell_requests_t requests = {.request_sequence = pdk_load32(&pulse->request_sequence)};
+    requests.ready = pdk_load32(&shared->ready) != 0;
+    requests.shutdown = pdk_load32(&shared->shutdown) != 0;
+    requests.reserve_until_ms = load_not_negative(&shared->reserve_until_ms);
+    return leave(cell) ? requests : damaged;
+}
+
+uint32_t cell_read_counters(cell_t *cell, paddock_counter_value_t *counters)
+{
+    const uint32_t count = pdk_count(&cell->view, PDK_CELL_COUNTERS);
+    if (enter(cell)) {
+        for (uint32_t i = 0; i < count; i++) {
+            const pdk_counter_t *shared = record(cell, PDK_CELL_COUNTERS, i);
+            counters[i].count = load_not_negative(&shared->count);
+            counters[i].capacity = load_not_negative(&shared->capacity);
+        }
+        if (leave(cell))
+            return count;
+    }
+    for (uint32_t i = 0; i < count; i++)
+        counters[i] = (paddock_counter_value_t){0};
+    return count;
+}
+
+uint64_t cell_read_slot(cell_t *cell, uint32_t slot)
+{
+    const uint64_t closed = paddock_slot_word(0, PADDOCK_SLOT_CLOSED);
+    if (!enter_slot(cell, slot))
+        return closed;
+    const uint64_t word = pdk_load64(record(cell, PDK_CELL_SLOTS, slot));
+    return leave(cell) ? word : closed;
+}
+
+/* ---- Writing */
+
+bool cell_swap_slot(cell_t *cell, uint32_t slot, uint64_t expected, uint64_t desired)
+{
+    if (!enter_slot(cell, slot))
+        return false;
+    const bool swapped = pdk_swap64(record(cell, PDK_CELL_SLOTS, slot), expected, desired);
+    return leave(cell) && swapped;
+}
+
+void cell_fill_slot(cell_t *cell, uint32_t slot, const char *allocation, const char *context, size_t length)
+{
+    if (!enter_slot(cell, slot))
+        return;
+    pdk_allocation_t filled = {.context_length = length < PADDOCK_MAX_CONTEXT ? (uint32_t)length : PADDOCK_MAX_CONTEXT};
+    copy_text(filled.id, sizeof filled.id, allocation);
+    pdk_copy_in(record(cell, PDK_CELL_ALLOCATIONS, slot), &filled, sizeof filled);
+    pdk_copy_in(record(cell, PDK_CELL_CONTEXTS, slot), context, filled.context_length);
+    leave(cell);
+}
+
+void cell_announce_slot(cell_t *cell, uint32_t slot)
+{
+    if (!enter_slot(cell, slot))
+        return;
+    publish(cell, pdk_ring_entry(cell->news, PDK_CELL_SLOTS, slot));
+    leave(cell);
+}
+
+static void set_order_word(cell_t *cell, size_t offset, uint32_t value)
+{
+    if (!enter(cell))
+        return;
+    pdk_store32((uint32_t *)record(cell, PDK_CELL_ORDERS, 0) + offset / sizeof value, value);
+    publish(cell, pdk_ring_entry(cell->news, PDK_CELL_ORDERS, 0));
+    leave(cell);
+}
+
+void cell_set_orders(cell_t *cell, bool draining, bool stop)
+{
+    set_order_word(cell, offsetof(pdk_orders_t, orders),
+                   (draining ? PDK_ORDER_DRAIN : 0) | (stop ? PDK_ORDER_STOP : 0));
+}
+
+void cell_set_beat_interval(cell_t *cell, uint32_t interval_ms)
+{
+    set_order_word(cell, offsetof(pdk_orders_t, beat_interval_ms), interval_ms);
+}
