@@ -251,6 +251,7 @@ board_t *board_create(const char *directory, const char *prefix, const board_cap
         free(board);
         return NULL;
     }
+    board_link_sweep(board->directory_fd);
     if (create_edition(board, &board->edition, capacity, problem) < 0) {
         close(board->directory_fd);
         free(board);

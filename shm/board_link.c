@@ -72,8 +72,7 @@ static void retire(int directory_fd, const object_name_t *name)
     board_link_remove(directory_fd, name);
 }
 
-/* Best effort: what it misses, the next one finds. */
-static void retire_side_links(int directory_fd)
+void board_link_sweep(int directory_fd)
 {
     struct dirent **entries;
     const int count = scandirat(directory_fd, ".", &entries, NULL, NULL);
@@ -100,6 +99,6 @@ int board_link_publish(int directory_fd, const object_name_t *name, problem_t *p
     }
     if (renameat(directory_fd, side_link(name).text, directory_fd, MAIN_LINK) < 0)
         return problem_from_errno(problem, "cannot publish the board in the runtime directory");
-    retire_side_links(directory_fd);
+    board_link_sweep(directory_fd);
     return 0;
 }

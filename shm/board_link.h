@@ -9,8 +9,11 @@
 /* Before the object is created. */
 int board_link_reserve(int directory_fd, const object_name_t *name, problem_t *problem);
 
-/* Turns the side link into `board` in one step; then marks every other board as moved, and removes it. */
+/* Turns the side link into `board` in one step; and then sweeps. */
 int board_link_publish(int directory_fd, const object_name_t *name, problem_t *problem);
+
+/* Marks each board that has only a side link as moved, and removes it. What one sweep misses, the next finds. */
+void board_link_sweep(int directory_fd);
 
 /* Removes the object, and whichever link names it. */
 void board_link_remove(int directory_fd, const object_name_t *name);
