@@ -1,0 +1,12 @@
+"""What the end-to-end tests share. The fixtures are in conftest.py."""
+from .api import Api, Reply
+from .paths import BUILD, PADDOCK, PUPPET, REPOSITORY, UNPACKED
+from .ports import PortBlock
+from .processes import PRIVATE_NETWORK, alive, assert_no_sanitizer_report
+from .supervisor import Supervisor, puppet
+from .waiting import PATIENCE, holds_for, wait_until
+
+__all__ = [
+    "Api", "BUILD", "PADDOCK", "PATIENCE", "PRIVATE_NETWORK", "PUPPET", "PortBlock", "REPOSITORY", "Reply",
+    "Supervisor", "UNPACKED", "alive", "assert_no_sanitizer_report", "holds_for", "puppet", "wait_until",
+]

@@ -1,0 +1,9 @@
+"""Where the things under test are. `make test-e2e` sets both variables."""
+import os
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[3]
+BUILD = Path(os.environ.get("PADDOCK_BUILD", REPOSITORY / "build")).resolve()
+UNPACKED = Path(os.environ.get("PADDOCK_UNPACKED", BUILD / "unpacked")).resolve()
+PADDOCK = BUILD / "paddock"
+PUPPET = BUILD / "tests/e2e/puppet"

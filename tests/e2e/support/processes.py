@@ -1,0 +1,36 @@
+import os
+import re
+from pathlib import Path
+
+# Put it before a command to give that command a network of its own, with only loopback.
+PRIVATE_NETWORK = [
+    "unshare", "--net", *([] if os.geteuid() == 0 else ["--map-root-user"]),
+    "sh", "-c", 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"', "sh",
+]
+
+SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
+
+
+def assert_no_sanitizer_report(text):
+    report = SANITIZER_REPORT.search(text)
+    assert not report, text[max(report.start() - 200, 0):][:8000]
+
+
+def alive(pid):
+    """A zombie is not alive."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] not in "ZX"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def processes_using(folder):
+    """The pids that work in this folder or write their output there, whoever their parent has become."""
+    def uses(pid, link):
+        try:
+            return (os.readlink(f"/proc/{pid}/{link}") + "/").startswith(f"{folder}/")
+        except OSError:
+            return False
+
+    pids = [int(name) for name in os.listdir("/proc") if name.isdigit() and int(name) != os.getpid()]
+    return [pid for pid in pids if uses(pid, "fd/2") or uses(pid, "cwd")]
