@@ -211,8 +211,9 @@ COMMAND(exit)
 COMMAND(hang)
 {
     puts("hanging");
-    for (;;)
-        pause();
+    while (pause() < 0)
+        continue;
+    return -1;
 }
 
 COMMAND(crash)

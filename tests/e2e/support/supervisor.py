@@ -87,7 +87,7 @@ class Supervisor:
         assert reply.status == 200, reply.body
         return reply.body["changes"]
 
-    def signal(self, number):
+    def send_signal(self, number):
         self.process.send_signal(number)
 
     def wait_exit(self):
@@ -99,14 +99,14 @@ class Supervisor:
 
     def kill(self, number=signal.SIGKILL):
         """Ends the supervisor and not its games, as SIGKILL and SIGUSR2 do. Returns the exit status."""
-        self.signal(number)
+        self.send_signal(number)
         self._left_games = True
         return self.wait_exit()
 
     def stop(self):
         """Stops everything without waiting for matches."""
-        self.signal(signal.SIGTERM)
-        self.signal(signal.SIGINT)  # another signal, because two of a kind may arrive as one
+        self.send_signal(signal.SIGTERM)
+        self.send_signal(signal.SIGINT)  # another signal, because two of a kind may arrive as one
         assert self.wait_exit() == 0
 
     # ---- Asking ----
