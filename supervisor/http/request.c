@@ -106,15 +106,16 @@ void http_when_sent(http_request_t *request, http_notice_t *done, void *context)
 
 void request_send(http_request_t *request, int status)
 {
+    connection_t *connection = container_of(request, connection_t, request);
     if (request->deferred) {
-        connection_t *connection = container_of(request, connection_t, request);
-        bufferevent_disable(connection->stream, EV_READ);
         bufferevent_set_timeouts(connection->stream, &connection->server->idle, &connection->server->idle);
         request->gone.function = NULL;
     }
     /* evhttp knows the phrases of RFC 2616 only. */
     const char *phrase = status == 422 ? "Unprocessable Content" : status == 429 ? "Too Many Requests" : NULL;
     evhttp_send_reply(request->raw, status, phrase, NULL);
+    /* Until this reply is written, later requests stay in the kernel: a caller that does not read is held back. */
+    bufferevent_disable(connection->stream, EV_READ);
     request->raw = NULL;
     if (!request->in_handler)
         request_release(request);

@@ -162,8 +162,6 @@ static void on_request(struct evhttp_request *raw, void *context)
         evhttp_send_error(raw, HTTP_SERVUNAVAIL, NULL);
         return;
     }
-    /* Until this reply is written, later requests stay in the kernel: a caller that does not read is held back. */
-    bufferevent_disable(connection->stream, EV_READ);
     http_request_t *request = &connection->request;
     *request = (http_request_t){.raw = raw, .in_handler = true};
     if (connection->surplus) {
