@@ -56,8 +56,8 @@ typedef struct {
 
 typedef struct spawner spawner_t;
 
-/* Call it before opening many descriptors: each child copies the table up to the spawner's own. `options` may be
- * NULL. Descriptors 0 to 2 must be open (files_open_standard_descriptors). */
+/* `options` may be NULL. A launch with a `user` leaves this process not dumpable, which is what keeps that user out
+ * of the memory that the child shares until it executes. */
 spawner_t *spawner_new(const spawner_options_t *options, problem_t *problem);
 
 /* Waits briefly for pending launches. Those that are stuck are left to finish, and their memory is not freed. */

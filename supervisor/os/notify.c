@@ -1,0 +1,142 @@
+#include "os/notify.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <systemd/sd-daemon.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/list.h"
+#include "base/text.h"
+#include "os/unix_socket.h"
+
+#define STATUS_MAX_BYTES 1024
+
+typedef enum {
+    NEWS_READY,
+    NEWS_RELOADING,
+    NEWS_STOPPING,
+    NEWS_STATUS,
+    NEWS_EXTEND_TIMEOUT,
+    NEWS_WATCHDOG,
+    NEWS_KINDS,
+} news_kind_t;
+
+typedef struct {
+    list_t node;
+    char text[STATUS_MAX_BYTES];
+} news_t;
+
+struct notifier {
+    list_t unsent; /* oldest first: READY after RELOADING means something else than before it */
+    news_t news[NEWS_KINDS];
+};
+
+notifier_t *notifier_new(void)
+{
+    notifier_t *notifier = calloc(1, sizeof *notifier);
+    if (!notifier)
+        return NULL;
+    list_init(&notifier->unsent);
+    for (size_t kind = 0; kind < NEWS_KINDS; kind++)
+        list_init(&notifier->news[kind].node);
+    return notifier;
+}
+
+void notifier_free(notifier_t *notifier)
+{
+    free(notifier);
+}
+
+/* sd_notify waits while the manager's queue is full, which a socket connected to it can see beforehand. */
+static bool manager_is_behind(void)
+{
+    const char *name = getenv("NOTIFY_SOCKET");
+    struct pollfd probe = {.fd = name ? unix_socket_connect_datagram(name) : -1, .events = POLLOUT};
+    if (probe.fd < 0)
+        return false;
+    bool is_behind = poll(&probe, 1, 0) <= 0;
+    close(probe.fd);
+    return is_behind;
+}
+
+static bool is_passing_failure(int result)
+{
+    return result == -EAGAIN || result == -EINTR || result == -ENOBUFS || result == -ENOMEM || result == -EMFILE ||
+           result == -ENFILE;
+}
+
+bool notify_flush(notifier_t *notifier)
+{
+    while (!list_is_empty(&notifier->unsent)) {
+        news_t *news = container_of(notifier->unsent.next, news_t, node);
+        if (manager_is_behind() || is_passing_failure(sd_notify(0, news->text)))
+            return false;
+        list_remove(&news->node);
+    }
+    return true;
+}
+
+static void announce(notifier_t *notifier, news_kind_t kind, const char *text)
+{
+    news_t *news = &notifier->news[kind];
+    text_copy(news->text, sizeof news->text, text);
+    list_remove(&news->node);
+    list_append(&notifier->unsent, &news->node);
+    notify_flush(notifier);
+}
+
+void notify_ready(notifier_t *notifier)
+{
+    announce(notifier, NEWS_READY, "READY=1");
+}
+
+void notify_reloading(notifier_t *notifier)
+{
+    /* The manager compares this with the moment of its request, so milliseconds are too coarse. */
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    char text[64];
+    (void)snprintf(text, sizeof text, "RELOADING=1\nMONOTONIC_USEC=%" PRId64,
+                   (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000);
+    announce(notifier, NEWS_RELOADING, text);
+}
+
+void notify_stopping(notifier_t *notifier)
+{
+    announce(notifier, NEWS_STOPPING, "STOPPING=1");
+}
+
+void notify_status(notifier_t *notifier, const char *text)
+{
+    char status[STATUS_MAX_BYTES] = "STATUS=";
+    size_t prefix = strlen(status);
+    text_make_printable(status + prefix, sizeof status - prefix, text, strlen(text), "");
+    if (strcmp(status, notifier->news[NEWS_STATUS].text) != 0)
+        announce(notifier, NEWS_STATUS, status);
+}
+
+void notify_extend_timeout(notifier_t *notifier, int64_t ms)
+{
+    char text[64];
+    (void)snprintf(text, sizeof text, "EXTEND_TIMEOUT_USEC=%" PRIu64, ms > 0 ? (uint64_t)ms * 1000 : 0);
+    announce(notifier, NEWS_EXTEND_TIMEOUT, text);
+}
+
+void notify_watchdog(notifier_t *notifier)
+{
+    announce(notifier, NEWS_WATCHDOG, "WATCHDOG=1");
+}
+
+int64_t notify_watchdog_interval_ms(void)
+{
+    uint64_t deadline_us = 0;
+    if (sd_watchdog_enabled(0, &deadline_us) <= 0)
+        return 0;
+    int64_t interval_ms = (int64_t)(deadline_us / 3000);
+    return interval_ms > 0 ? interval_ms : 1;
+}

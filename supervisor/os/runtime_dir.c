@@ -1,0 +1,223 @@
+#include "os/runtime_dir.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+#include "os/files.h"
+
+#define FOLDER_MODE 0755
+#define LOCK_MODE 0600 /* whoever can read the file can hold a lock that keeps us out */
+#define SOCKET_MODE 0660
+#define LOCK_VARIABLE "PADDOCK_LOCK_DESCRIPTOR"
+
+struct runtime_dir {
+    int folder, lock;
+    int activated_socket; /* the caller's, or -1 */
+    bool made_socket;
+    char path[PATH_MAX];
+};
+
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && value[0] != '\0' ? value : NULL;
+}
+
+int runtime_dir_choose(const char *option, char path[PATH_MAX], problem_t *problem)
+{
+    const char *named = option ? option : variable("PADDOCK_DIR");
+    if (named)
+        return files_make_absolute(named, path, problem);
+
+    const char *service = variable("RUNTIME_DIRECTORY"); /* a list with colons */
+    const char *session = variable("XDG_RUNTIME_DIR");
+    char chosen[PATH_MAX + 1]; /* so that one that is cut is too long */
+    if (service)
+        (void)snprintf(chosen, sizeof chosen, "%.*s", (int)strcspn(service, ":"), service);
+    else if (geteuid() == 0)
+        (void)snprintf(chosen, sizeof chosen, "/run/paddock");
+    else if (session)
+        (void)snprintf(chosen, sizeof chosen, "%s/paddock", session);
+    else
+        (void)snprintf(chosen, sizeof chosen, "/tmp/paddock-%u", geteuid());
+    return files_make_absolute(chosen, path, problem);
+}
+
+static int open_folder(runtime_dir_t *dir, problem_t *problem)
+{
+    struct stat name;
+    struct stat folder;
+    dir->folder = open(dir->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (dir->folder < 0 || fstat(dir->folder, &folder) < 0 || lstat(dir->path, &name) < 0)
+        return problem_from_errno(problem, "cannot open the runtime directory %s", dir->path);
+    if (folder.st_uid != geteuid())
+        return problem_set(problem, "the runtime directory %s belongs to user %u; run as that user, or use --dir",
+                           dir->path, folder.st_uid);
+    if (name.st_uid != geteuid() && name.st_uid != 0)
+        return problem_set(problem, "the runtime directory %s is a link that user %u made; remove it, or use --dir",
+                           dir->path, name.st_uid);
+    if (folder.st_mode & (S_IWGRP | S_IWOTH))
+        return problem_set(problem, "others can write to the runtime directory %s; mend it with chmod go-w", dir->path);
+    return 0;
+}
+
+/* The descriptor that runtime_dir_keep_across_exec left, or -1. */
+static int take_kept_lock(const runtime_dir_t *dir)
+{
+    const char *number = variable(LOCK_VARIABLE);
+    if (!number)
+        return -1;
+    int descriptor = (int)strtol(number, NULL, 10);
+    unsetenv(LOCK_VARIABLE);
+    struct stat kept;
+    struct stat named;
+    if (fstat(descriptor, &kept) < 0 || fstatat(dir->folder, RUNTIME_DIR_LOCK, &named, AT_SYMLINK_NOFOLLOW) < 0 ||
+        kept.st_dev != named.st_dev || kept.st_ino != named.st_ino || fcntl(descriptor, F_SETFD, FD_CLOEXEC) < 0)
+        return -1;
+    return descriptor;
+}
+
+static int lock_folder(runtime_dir_t *dir, problem_t *problem)
+{
+    dir->lock = take_kept_lock(dir);
+    if (dir->lock < 0)
+        dir->lock = openat(dir->folder, RUNTIME_DIR_LOCK, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, LOCK_MODE);
+    if (dir->lock < 0)
+        return problem_from_errno(problem, "cannot open %s/" RUNTIME_DIR_LOCK, dir->path);
+
+    for (;;) { /* goes round only if the holder leaves between the two calls */
+        struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
+        if (fcntl(dir->lock, F_SETLK, &lock) == 0)
+            return 0;
+        if ((errno != EAGAIN && errno != EACCES) || fcntl(dir->lock, F_GETLK, &lock) < 0)
+            return problem_from_errno(problem, "cannot lock %s/" RUNTIME_DIR_LOCK, dir->path);
+        if (lock.l_type != F_UNLCK)
+            return problem_set(problem, "another supervisor (pid %d) is already running in %s; stop it, or use --dir",
+                               lock.l_pid, dir->path);
+    }
+}
+
+runtime_dir_t *runtime_dir_open(const char *path, problem_t *problem)
+{
+    runtime_dir_t *dir = calloc(1, sizeof *dir);
+    if (!dir) {
+        problem_from_errno(problem, "cannot open the runtime directory %s", path);
+        return NULL;
+    }
+    dir->folder = dir->lock = dir->activated_socket = -1;
+    if (files_make_absolute(path, dir->path, problem) < 0 ||
+        files_make_folders(dir->path, FOLDER_MODE, NULL, problem) < 0 || open_folder(dir, problem) < 0 ||
+        lock_folder(dir, problem) < 0) {
+        runtime_dir_close(dir);
+        return NULL;
+    }
+    return dir;
+}
+
+void runtime_dir_close(runtime_dir_t *dir)
+{
+    if (!dir)
+        return;
+    if (dir->made_socket)
+        runtime_dir_remove(dir, RUNTIME_DIR_SOCKET);
+    if (dir->lock >= 0)
+        close(dir->lock);
+    if (dir->folder >= 0)
+        close(dir->folder);
+    free(dir);
+}
+
+const char *runtime_dir_path(const runtime_dir_t *dir)
+{
+    return dir->path;
+}
+
+int runtime_dir_keep_across_exec(runtime_dir_t *dir, bool keep, problem_t *problem)
+{
+    int flags = keep ? 0 : FD_CLOEXEC;
+    char number[16];
+    (void)snprintf(number, sizeof number, "%d", dir->lock);
+    if (dir->activated_socket >= 0 && fcntl(dir->activated_socket, F_SETFD, flags) < 0)
+        return problem_from_errno(problem, "cannot hand over the socket from socket activation");
+    if (fcntl(dir->lock, F_SETFD, flags) < 0 || (keep ? setenv(LOCK_VARIABLE, number, 1) : unsetenv(LOCK_VARIABLE)) < 0)
+        return problem_from_errno(problem, "cannot hand over the lock on %s", dir->path);
+    return 0;
+}
+
+int runtime_dir_read_link(const runtime_dir_t *dir, const char *name, char *target, size_t size, problem_t *problem)
+{
+    ssize_t length = readlinkat(dir->folder, name, target, size);
+    if (length >= 0 && (size_t)length < size) {
+        target[length] = '\0';
+        return 0;
+    }
+    if (length >= 0)
+        errno = ENAMETOOLONG;
+    return problem_from_errno(problem, "cannot read the link %s/%s", dir->path, name);
+}
+
+int runtime_dir_replace_link(const runtime_dir_t *dir, const char *name, const char *target, problem_t *problem)
+{
+    char draft[NAME_MAX + 2];
+    (void)snprintf(draft, sizeof draft, ".%s.new", name);
+    runtime_dir_remove(dir, draft);
+    if (symlinkat(target, dir->folder, draft) == 0 && renameat(dir->folder, draft, dir->folder, name) == 0)
+        return 0;
+    int result = problem_from_errno(problem, "cannot make the link %s/%s", dir->path, name);
+    runtime_dir_remove(dir, draft);
+    return result;
+}
+
+void runtime_dir_remove(const runtime_dir_t *dir, const char *name)
+{
+    unlinkat(dir->folder, name, 0);
+}
+
+static int take_activated_socket(runtime_dir_t *dir, int count, problem_t *problem)
+{
+    /* The API trusts whoever reaches this socket, so it must never be a TCP one. */
+    const int descriptor = SD_LISTEN_FDS_START;
+    if (count != 1 || sd_is_socket_unix(descriptor, SOCK_STREAM, 1, NULL, 0) <= 0)
+        return problem_set(problem, "socket activation must pass one listening unix socket: ListenStream=%s/%s",
+                           dir->path, RUNTIME_DIR_SOCKET);
+    if (fcntl(descriptor, F_SETFL, O_NONBLOCK) < 0)
+        return problem_from_errno(problem, "cannot use the socket from socket activation");
+    dir->activated_socket = descriptor;
+    return descriptor;
+}
+
+static int bind_in_folder(const runtime_dir_t *dir, int descriptor)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    const int room = sizeof address.sun_path;
+    if (snprintf(address.sun_path, room, "%s/" RUNTIME_DIR_SOCKET, dir->path) >= room)
+        (void)snprintf(address.sun_path, room, "/proc/self/fd/%d/" RUNTIME_DIR_SOCKET, dir->folder);
+    return bind(descriptor, (const struct sockaddr *)&address, sizeof address);
+}
+
+int runtime_dir_listen(runtime_dir_t *dir, problem_t *problem)
+{
+    int activated = sd_listen_fds(0);
+    if (activated > 0)
+        return take_activated_socket(dir, activated, problem);
+
+    /* We hold the lock, so a socket that is there is a dead supervisor's. Nobody connects until the mode is right. */
+    runtime_dir_remove(dir, RUNTIME_DIR_SOCKET);
+    int descriptor = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    dir->made_socket = descriptor >= 0 && bind_in_folder(dir, descriptor) == 0;
+    if (dir->made_socket && fchmodat(dir->folder, RUNTIME_DIR_SOCKET, SOCKET_MODE, 0) == 0 &&
+        listen(descriptor, SOMAXCONN) == 0)
+        return descriptor;
+    int result = problem_from_errno(problem, "cannot listen on %s/" RUNTIME_DIR_SOCKET, dir->path);
+    if (descriptor >= 0)
+        close(descriptor);
+    return result;
+}
