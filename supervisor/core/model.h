@@ -1,0 +1,184 @@
+/* The core's objects. Anyone may read them; only the core writes them, except for each one's attachment. */
+#pragma once
+
+#include "base/list.h"
+#include "base/table.h"
+#include "core/deadlines.h"
+#include "core/ports.h"
+#include "core/records.h"
+
+enum {
+    SERVER_ID_SIZE = 64,
+    ALLOCATION_MAX_KEY = 256,
+    ALLOCATION_MAX_CONTEXT = 8192,
+};
+
+typedef enum {
+    SERVER_STARTING,
+    SERVER_READY,
+    SERVER_ALLOCATED,
+    SERVER_RESERVED,
+    SERVER_DRAINING,
+    SERVER_STOPPING,
+    SERVER_EXITED, /* no process: it holds its index while its successor backs off */
+    SERVER_STATE_COUNT,
+} server_state_t;
+
+/* As in the cell, where a slot's word is its generation << 8 | its state. */
+typedef enum {
+    SLOT_FREE,
+    SLOT_CLAIMED,
+    SLOT_ALLOCATED,
+    SLOT_RELEASED,
+    SLOT_ENDED,
+    SLOT_SELF,
+    SLOT_RESERVED,
+    SLOT_CLOSED,
+} slot_state_t;
+
+/* Belongs to whoever carries out the effects. It starts as zeros. */
+typedef struct {
+    uint32_t record, row;
+    void *data;
+} attachment_t;
+
+typedef struct core core_t;
+typedef struct fleet fleet_t;
+typedef struct server server_t;
+
+typedef struct {
+    allocation_record_t saved;
+    server_t *server;
+    const char *key, *context; /* "" when there is none */
+    table_node_t by_id, by_key;
+    attachment_t attachment;
+} allocation_t;
+
+typedef struct {
+    uint64_t generation;
+    allocation_t *allocation;
+    slot_state_t state; /* as last seen */
+} slot_t;
+
+/* Sums over servers, kept up to date so that no decision has to count. */
+typedef struct {
+    uint32_t in_state[SERVER_STATE_COUNT];
+    uint32_t free_slots;  /* that an allocation can have now */
+    uint32_t spare_slots; /* those of them on servers that are in use */
+    uint32_t occupied_slots;
+    uint32_t surplus; /* draining only because there were too many */
+} tally_t;
+
+typedef struct {
+    revision_record_t saved;
+    fleet_t *fleet;
+    const fleet_spec_t *spec; /* what runs */
+    list_t in_fleet;
+    list_t servers;
+    tally_t tally;
+    attachment_t attachment;
+    list_t by_free_slots[]; /* [n]: the servers that offer n slots */
+} revision_t;
+
+struct server {
+    /* What each sample touches comes first. */
+    uint64_t beat;
+    int64_t silent_ms;
+    uint32_t request_sequence;
+    server_state_t state;
+    bool must_look_again; /* a slot could not be settled */
+    bool has_exited;
+    uint8_t orders_given;
+    attachment_t attachment;
+
+    server_record_t saved;
+    char id[SERVER_ID_SIZE];
+    fleet_t *fleet;
+    revision_t *revision;
+    list_t in_revision, in_offers;
+    table_node_t by_id;
+    deadline_t deadline;
+    tally_t counted; /* its share of the tallies */
+    uint32_t slots_in_state[SLOT_CLOSED + 1];
+    int64_t busy_until_ms, reserve_until_ms, retry_at_ms;
+    slot_t slots[];
+};
+
+/* One value of $PADDOCK_INDEX. */
+typedef struct {
+    server_t *server;
+    uint32_t failures; /* in a row */
+} place_t;
+
+struct fleet {
+    fleet_record_t saved;
+    hold_record_t *holds;
+    const fleet_spec_t *spec; /* how it is kept */
+    revision_t *current, *serving;
+    list_t revisions; /* the current one first, then the newest */
+    list_t in_host, in_queue;
+    table_node_t by_name;
+    deadline_t deadline;
+    tally_t tally;
+
+    place_t *places;
+    uint32_t place_count;
+    uint32_t no_free_place_below;
+
+    uint32_t wanted;
+    uint32_t lent; /* places that outdated servers gave up, and that the current revision has yet to take */
+    int64_t surplus_since_ms;
+    int64_t look_again_ms;
+    char obstacle[256]; /* why a server that is wanted cannot start */
+
+    struct {
+        char text[200];
+        char server[SERVER_ID_SIZE];
+        uint32_t count;
+        bool of_new_revision;
+        int64_t retry_at_ms, shown_until_ms;
+    } failure;
+    attachment_t attachment;
+};
+
+struct core {
+    const struct effects *effects;
+    void *context;
+    int64_t now_ms;
+    uint64_t next_serial, hash_seed;
+
+    host_record_t saved;
+    host_spec_t spec;
+    bool stopping;
+
+    list_t fleets;    /* in the configuration's order, after those that it no longer has */
+    list_t unplanned; /* fleets in which something has changed */
+    list_t hungry;    /* fleets that wait for room on the host */
+    table_t fleets_by_name, servers_by_id, allocations_by_id, allocations_by_key;
+    deadlines_t deadlines;
+    uint32_t processes, loading, lent;
+    bool mixes_port_counts;
+    port_pool_t ports;
+};
+
+/* Servers that count towards what is wanted. */
+static inline uint32_t tally_active(const tally_t *tally)
+{
+    const uint32_t *in = tally->in_state;
+    return in[SERVER_STARTING] + in[SERVER_READY] + in[SERVER_ALLOCATED] + in[SERVER_RESERVED] + in[SERVER_EXITED];
+}
+
+static inline uint32_t tally_leaving(const tally_t *tally)
+{
+    return tally->in_state[SERVER_DRAINING] + tally->in_state[SERVER_STOPPING];
+}
+
+static inline uint32_t tally_processes(const tally_t *tally)
+{
+    return tally_active(tally) - tally->in_state[SERVER_EXITED] + tally_leaving(tally);
+}
+
+static inline bool allocation_is_released(const allocation_t *allocation)
+{
+    return allocation->saved.release_deadline_ms != 0;
+}

@@ -1,0 +1,32 @@
+/* Which ports are in use, and which of host.ports has been free longest. Start from {0}. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    PORT_COUNT = 65536
+};
+
+typedef struct {
+    uint16_t first, last;
+    uint32_t free_count;
+    uint8_t flags[PORT_COUNT];
+    struct {
+        uint16_t previous, next;
+    } queue[PORT_COUNT]; /* a ring of the free ports, with port 0 as its head */
+} port_pool_t;
+
+/* Between the two calls, name the ports that fleets have fixed. Ports that stay free keep their turn. */
+void ports_begin_range(port_pool_t *pool, uint16_t first, uint16_t last);
+void ports_set_aside(port_pool_t *pool, uint16_t port);
+void ports_end_range(port_pool_t *pool);
+
+/* The first of `count` free consecutive ports, or 0. With `tight`, the smallest gap that fits is chosen, which keeps
+ * room for fleets that need longer runs. */
+uint16_t ports_find(const port_pool_t *pool, uint32_t count, bool tight);
+
+/* These accept any port, in the range or not. */
+bool ports_is_taken(const port_pool_t *pool, uint16_t port);
+void ports_take(port_pool_t *pool, uint16_t port);
+void ports_give_back(port_pool_t *pool, uint16_t port);

@@ -1,0 +1,19 @@
+/* The supervisor as a program. Each call returns an exit status. */
+#pragma once
+
+#include <stdbool.h>
+
+typedef struct {
+    const char *config_path;
+    const char *dir; /* NULL: the default runtime directory */
+    bool verbose;
+    char **argv; /* for an upgrade to execute again */
+} daemon_options_t;
+
+int daemon_run(const daemon_options_t *options);
+
+/* Could this program take over from the supervisor that runs there? It changes nothing. */
+int daemon_probe(const daemon_options_t *options);
+
+/* For the service manager, after the supervisor has gone: finishes a stop that was cut short. */
+int daemon_after_exit(const daemon_options_t *options);
