@@ -1,0 +1,155 @@
+#include "config/config.h"
+
+#include "base/duration.h"
+#include "config/loader.h"
+#include "yaml/file.h"
+
+#include <string.h>
+
+enum {
+    CONFIG_ARENA_BYTES = 64 << 20
+};
+
+static const position_t whole_file = {0, 0};
+
+static const field_t root_fields[] = {
+    {"host", read_section, .fields = host_fields},
+    {"fleets", read_fleets, .example = "{arena: {command: ./server, count: 4}}", .mistaken_for = "servers games"},
+    {0},
+};
+
+static void refuse_for_memory(problem_list_t *problems)
+{
+    problem_list_add(problems, whole_file,
+                     "reading it takes more memory than is free, or than the limit of %s; shorten what fleets share",
+                     size_format(CONFIG_ARENA_BYTES).text);
+}
+
+static bool begin(loader_t *loader)
+{
+    arena_t *memory = arena_new(CONFIG_ARENA_BYTES);
+    loader->config = memory ? arena_array(memory, 1, sizeof *loader->config) : NULL;
+    if (!loader->config) {
+        arena_free(memory);
+        return false;
+    }
+    loader->config->memory = memory;
+    loader->config->references = 1;
+    loader->scratch = loader->snapshot.arena = arena_new(DOCUMENT_ARENA_BYTES);
+    return loader->scratch != NULL;
+}
+
+static config_t *finish(loader_t *loader, problem_list_t *problems)
+{
+    if (!loader->scratch || arena_failed(loader->scratch) || arena_failed(loader->config->memory))
+        refuse_for_memory(problems);
+    arena_free(loader->scratch);
+    if (problems->count == 0)
+        return loader->config;
+    config_release(loader->config);
+    return NULL;
+}
+
+static void read_document(loader_t *loader, const record_t *file, problem_list_t *problems)
+{
+    config_t *config = loader->config;
+    config->path = arena_format(config->memory, "%s", file->name);
+    reader_t reader = {problems, config->memory, file_folder(config->memory, file->name), loader, NULL};
+    const node_t *root = reader.folder ? document_parse(loader->scratch, file->bytes, file->size, problems) : NULL;
+    if (!root)
+        return;
+    host_fill_defaults(&reader, root);
+    schema_read_root(&reader, root_fields, root, config);
+    /* Not a required row, because `fleets:` with nothing under it is allowed. */
+    if (!node_entry(root, "fleets") && (root->kind == NODE_MAP || node_is_null(root)))
+        reader_refuse(&reader, root, "the file has no `fleets`; add them, or write `fleets: {}` to run nothing");
+    capacity_check(&reader);
+}
+
+static const record_t *record_file(loader_t *loader, const char *path, problem_list_t *problems)
+{
+    problem_t problem;
+    size_t size = 0;
+    const char *text = file_read_whole(loader->scratch, path, DOCUMENT_MAX_BYTES, &size, &problem);
+    if (!text) {
+        problem_list_add(problems, whole_file, "cannot read the file: %s", problem.text);
+        return NULL;
+    }
+    const char *absolute = file_absolute(loader->scratch, path);
+    if (!absolute) {
+        problem_list_add(problems, whole_file, "cannot find the working directory; give the file's whole path");
+        return NULL;
+    }
+    if (!snapshot_add(&loader->snapshot, "path", "", absolute, strlen(absolute)))
+        return NULL;
+    return snapshot_add(&loader->snapshot, "yaml", absolute, text, size);
+}
+
+static void save_snapshot(loader_t *loader, problem_list_t *problems)
+{
+    config_t *config = loader->config;
+    config->snapshot = snapshot_encode(&loader->snapshot, config->memory, &config->snapshot_size);
+    if (config->snapshot_size > CONFIG_MAX_SNAPSHOT_BYTES)
+        problem_list_add(problems, whole_file, "with its env files, the file passes the limit of %s; shorten them",
+                         size_format(CONFIG_MAX_SNAPSHOT_BYTES).text);
+}
+
+config_t *config_load(const char *path, problem_list_t *problems)
+{
+    problem_list_init(problems, path);
+    loader_t loader = {0};
+    const record_t *file = begin(&loader) ? record_file(&loader, path, problems) : NULL;
+    if (file) {
+        read_document(&loader, file, problems);
+        save_snapshot(&loader, problems);
+    }
+    return finish(&loader, problems);
+}
+
+static const record_t *recall_file(loader_t *loader, const void *snapshot, size_t size, problem_list_t *problems)
+{
+    config_t *config = loader->config;
+    problem_t problem = {"it is damaged; load the configuration from its file"};
+    const record_t *file = NULL;
+    if (size > 0 && size <= CONFIG_MAX_SNAPSHOT_BYTES) {
+        config->snapshot = arena_copy(config->memory, snapshot, size);
+        config->snapshot_size = size;
+    }
+    if (config->snapshot && snapshot_decode(&loader->snapshot, config->snapshot, size, &problem) == 0) {
+        const record_t *path = snapshot_find(&loader->snapshot, "path", "");
+        file = path && path->bytes[0] == '/' ? snapshot_find(&loader->snapshot, "yaml", path->bytes) : NULL;
+    }
+    if (!file)
+        problem_list_add(problems, whole_file, "%s", problem.text);
+    return file;
+}
+
+config_t *config_restore(const void *snapshot, size_t size, problem_list_t *problems)
+{
+    problem_list_init(problems, "the saved configuration");
+    loader_t loader = {.is_restoring = true};
+    const record_t *file = begin(&loader) ? recall_file(&loader, snapshot, size, problems) : NULL;
+    if (file)
+        read_document(&loader, file, problems);
+    return finish(&loader, problems);
+}
+
+config_t *config_retain(config_t *config)
+{
+    config->references++;
+    return config;
+}
+
+void config_release(config_t *config)
+{
+    if (config && --config->references == 0)
+        arena_free(config->memory);
+}
+
+const fleet_spec_t *config_find_fleet(const config_t *config, const char *name)
+{
+    for (uint32_t i = 0; i < config->fleet_count; i++)
+        if (strcmp(config->fleets[i].name, name) == 0)
+            return &config->fleets[i];
+    return NULL;
+}
