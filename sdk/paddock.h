@@ -1079,7 +1079,7 @@ static inline int pdk_slot_event(paddock_t *pd, uint32_t slot, paddock_event_t *
     const int known = pdk_is_live(delivered) && paddock_slot_generation(delivered) == paddock_slot_generation(word);
     if (!pdk_is_live(word) || (known && delivered >= word))
         return 0;
-    if (pd->told & ~pdk_load32(&pd->orders->orders) & PDK_ORDER_DRAIN) /* nothing new comes before UNDRAIN */
+    if (!known && pd->told & PDK_ORDER_DRAIN) /* nothing new comes before UNDRAIN, even if the drain is back by now */
         return pdk_deliver_order(pd, event, PADDOCK_EVENT_UNDRAIN, PDK_ORDER_DRAIN);
     if (!pdk_copy_allocation(pd, slot, word, event))
         return 0;
