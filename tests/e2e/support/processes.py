@@ -1,5 +1,6 @@
 import os
 import re
+import subprocess
 from pathlib import Path
 
 # Put it before a command to give that command a network of its own, with only loopback.
@@ -9,6 +10,16 @@ PRIVATE_NETWORK = [
 ]
 
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
+
+
+def can_have_private_network():
+    """Some systems forbid it to ordinary users. Root must be able to."""
+    return os.geteuid() == 0 or subprocess.run([*PRIVATE_NETWORK, "true"], capture_output=True).returncode == 0
+
+
+def in_network_of(pid):
+    """Put it before a command to run that command in the private network of this process."""
+    return ["nsenter", f"--target={pid}", "--net", *([] if os.geteuid() == 0 else ["--user", "--preserve-credentials"])]
 
 
 def assert_no_sanitizer_report(text):
