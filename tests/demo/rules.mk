@@ -1,0 +1,5 @@
+PACKAGES_demo += jq
+
+.PHONY: demo
+demo: all
+	@bash tests/demo/demo.sh "$(abspath $(BUILD))"
