@@ -1,0 +1,153 @@
+/* The commands that take a target: stop, start, restart, drain and undrain. */
+#include "cli/call.h"
+#include "cli/options.h"
+#include "cli/output.h"
+#include "cli/wait.h"
+
+#define TARGET_HELP "\nTARGET is a fleet, a server (an id or FLEET/INDEX) or --host."
+#define WAITS (TAKES(WAIT) | TAKES(TIMEOUT))
+
+typedef struct {
+    int64_t deadline_ms, timeout_ms;
+} times_t;
+
+static int read_arguments(const invocation_t *invocation, times_t *times)
+{
+    bool host = invocation->options[OPTION_HOST];
+    if (host && invocation->operand_count)
+        return options_refuse(invocation->command, "name a fleet or a server, or give --host, but not both");
+    if (!host && !invocation->operand_count)
+        return options_refuse(invocation->command, "name the target: a fleet, a server or --host");
+    int status = options_read_duration(invocation, OPTION_DEADLINE, &times->deadline_ms);
+    return status == EXIT_DONE ? options_read_duration(invocation, OPTION_TIMEOUT, &times->timeout_ms) : status;
+}
+
+/* Each route is named after its command. */
+static int send_order(const invocation_t *invocation, const times_t *times, json_t **answer)
+{
+    char path[32];
+    snprintf(path, sizeof(path), "/v1/%s", invocation->command->name);
+    call_t call = call_post(path);
+    if (invocation->options[OPTION_HOST])
+        call_set(&call, "host", json_true());
+    else
+        call_set_text(&call, "target", invocation->operands[0]);
+    if (invocation->options[OPTION_NOW])
+        call_set(&call, "now", json_true());
+    if (times->deadline_ms)
+        call_set(&call, "deadline_ms", json_integer(times->deadline_ms));
+    int status = call_send(invocation, &call, answer);
+    if (status != EXIT_DONE)
+        return status;
+    if (invocation->options[OPTION_JSON])
+        return output_json(json_incref(*answer));
+    output_line(stdout, "%s", call_text(*answer, "message"));
+    return EXIT_DONE;
+}
+
+static int send_and_wait(const invocation_t *invocation, const times_t *times, goal_t goal, reader_t *reader)
+{
+    snapshot_t before;
+    int status = snapshot_take(&reader->board, NULL, false, &before);
+    if (status != EXIT_DONE)
+        return status;
+    json_t *answer;
+    status = send_order(invocation, times, &answer);
+    goal.fleet = json_string_value(json_object_get(answer, "fleet"));
+    goal.server = json_string_value(json_object_get(answer, "server"));
+    goal.before = &before;
+    if (status == EXIT_DONE)
+        status = output_flush();
+    if (status == EXIT_DONE)
+        status = wait_for_goal(reader, &goal);
+    if (status == EXIT_DONE && !invocation->options[OPTION_JSON])
+        puts("done");
+    json_decref(answer);
+    snapshot_free(&before);
+    return status;
+}
+
+/* The board is opened first: a host that stops takes its link away. */
+static int control_and_wait(const invocation_t *invocation, const times_t *times)
+{
+    goal_t goal = {.kind = invocation->command == &command_stop ? GOAL_STOPPED : GOAL_DRAINED,
+                   .timeout_ms = times->timeout_ms};
+    if (invocation->command == &command_restart)
+        goal.kind = GOAL_RESTARTED;
+    reader_t reader;
+    int status = locate_board(invocation, &reader);
+    if (status != EXIT_DONE)
+        return status == EXIT_NO_SUPERVISOR ? locate_report_absence(reader.dir) : status;
+    status = send_and_wait(invocation, times, goal, &reader);
+    paddock_board_close(&reader.board);
+    return status;
+}
+
+static int control(const invocation_t *invocation)
+{
+    times_t times = {0};
+    int status = read_arguments(invocation, &times);
+    if (status != EXIT_DONE)
+        return status;
+    if (invocation->options[OPTION_WAIT] || times.timeout_ms)
+        return control_and_wait(invocation, &times);
+    json_t *answer;
+    status = send_order(invocation, &times, &answer);
+    json_decref(answer);
+    return status;
+}
+
+const command_t command_stop = {
+    .name = "stop",
+    .synopsis = "TARGET [--now] [--wait]",
+    .summary = "stop a fleet, a server or the host, once its matches have ended",
+    .details = "Stops the target once its matches have ended. A fleet or a persistent server stays down until\n"
+               "'paddock start'; any other server is replaced. With --host the supervisor ends too, and waits for\n"
+               "matches no longer than host.drain_timeout." TARGET_HELP,
+    .options = TAKES(HOST) | TAKES(NOW) | WAITS | TAKES(JSON),
+    .max_operands = 1,
+    .run = control,
+};
+
+const command_t command_start = {
+    .name = "start",
+    .synopsis = "TARGET",
+    .summary = "start what was stopped",
+    .details = "Starts a fleet or a persistent server that was stopped." TARGET_HELP,
+    .options = TAKES(HOST) | TAKES(JSON),
+    .max_operands = 1,
+    .run = control,
+};
+
+const command_t command_restart = {
+    .name = "restart",
+    .synopsis = "TARGET [--now] [--wait]",
+    .summary = "replace servers, as after their program has changed on disk",
+    .details = "Replaces the target's servers as a roll-out does: matches finish on the old ones. --wait returns\n"
+               "when no old server is left, and fails with the cause if the new ones do not start." TARGET_HELP,
+    .options = TAKES(HOST) | TAKES(NOW) | WAITS | TAKES(JSON),
+    .max_operands = 1,
+    .run = control,
+};
+
+const command_t command_drain = {
+    .name = "drain",
+    .synopsis = "TARGET [--deadline TIME] [--wait]",
+    .summary = "let matches finish, and take no new ones",
+    .details = "Gives the target no new match. A fleet or the host keeps its servers, until 'paddock undrain';\n"
+               "a single server ends when it is empty, and is replaced. --wait returns when no allocation and\n"
+               "no player is left." TARGET_HELP,
+    .options = TAKES(HOST) | TAKES(DEADLINE) | WAITS | TAKES(JSON),
+    .max_operands = 1,
+    .run = control,
+};
+
+const command_t command_undrain = {
+    .name = "undrain",
+    .synopsis = "TARGET",
+    .summary = "take new matches again",
+    .details = "Ends a drain, and its deadline." TARGET_HELP,
+    .options = TAKES(HOST) | TAKES(JSON),
+    .max_operands = 1,
+    .run = control,
+};

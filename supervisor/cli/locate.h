@@ -1,0 +1,27 @@
+/* Finding the supervisor that an invocation means. Each function returns an exit status. */
+#pragma once
+
+#include "cli/command.h"
+#include "sdk/paddock.h"
+
+typedef struct {
+    char dir[PADDOCK_PATH_SIZE];
+    paddock_board_t board;
+} reader_t;
+
+int locate_directory(const invocation_t *invocation, char dir[PADDOCK_PATH_SIZE]);
+
+/* Opens the board, even one that a supervisor left behind. It says why it failed, unless with EXIT_NO_SUPERVISOR. */
+int locate_board(const invocation_t *invocation, reader_t *reader);
+
+/* Opens the board, runs `use` and closes it. */
+int locate_and_read(const invocation_t *invocation, int (*use)(const invocation_t *invocation, reader_t *reader));
+
+/* Whether the directory still links to a board, as it does after a crash and not after a stop. */
+bool locate_has_board(const reader_t *reader);
+
+/* Says so, and returns EXIT_NO_SUPERVISOR. */
+int locate_report_absence(const char *dir);
+
+/* The board wakes no reader, so readers look again after this pause. */
+void locate_pause(void);

@@ -1,0 +1,143 @@
+#include "cli/output.h"
+#include "cli/status.h"
+#include "cli/usage.h"
+#include "http/json.h"
+
+/* These build on one another: each takes over its arguments, and one failure makes the whole document NULL. */
+static void set(json_t **object, const char *name, json_t *value)
+{
+    if (json_object_set_new(*object, name, value) < 0) {
+        json_decref(*object);
+        *object = NULL;
+    }
+}
+
+static void append(json_t **array, json_t *value)
+{
+    if (json_array_append_new(*array, value) < 0) {
+        json_decref(*array);
+        *array = NULL;
+    }
+}
+
+static json_t *number_if(bool known, int64_t number)
+{
+    return known ? json_integer(number) : json_null();
+}
+
+static json_t *describe_host(const paddock_board_host_t *host)
+{
+    json_t *object = json_object();
+    set(&object, "name", json_printable(host->name));
+    set(&object, "pid", json_integer(host->pid));
+    set(&object, "draining", json_boolean(host->draining));
+    set(&object, "stopping", json_boolean(host->stopping));
+    set(&object, "address", json_printable(host->address));
+    set(&object, "region", json_printable(host->region));
+    set(&object, "release", json_printable(host->release));
+    set(&object, "start_id", json_printable(host->start_id));
+    set(&object, "started_unix_ms", json_integer(host->started_unix_ms));
+    set(&object, "log_dir", json_printable(host->log_dir));
+    set(&object, "cgroup", output_optional_text(host->cgroup));
+    return object;
+}
+
+static json_t *describe_fleet(const paddock_board_fleet_t *fleet)
+{
+    json_t *object = json_object();
+    set(&object, "name", json_printable(fleet->name));
+    set(&object, "version", json_printable(fleet->version));
+    set(&object, "revision", json_integer(fleet->revision));
+    set(&object, "state", json_string(status_fleet_state(fleet)));
+    set(&object, "persistent", json_boolean(fleet->flags & PADDOCK_FLEET_PERSISTENT));
+    set(&object, "wanted", json_integer(fleet->wanted));
+    set(&object, "starting", json_integer(fleet->starting));
+    set(&object, "ready", json_integer(fleet->ready));
+    set(&object, "allocated", json_integer(fleet->allocated));
+    set(&object, "reserved", json_integer(fleet->reserved));
+    set(&object, "draining", json_integer(fleet->draining));
+    set(&object, "stopping", json_integer(fleet->stopping));
+    set(&object, "waiting", json_integer(fleet->waiting));
+    set(&object, "outdated", json_integer(fleet->outdated));
+    set(&object, "free_slots", json_integer(fleet->free_slots));
+    set(&object, "problem", output_optional_text(fleet->problem));
+    set(&object, "failures", json_integer(fleet->failures));
+    set(&object, "retry_at_unix_ms", number_if(fleet->retry_at_unix_ms, fleet->retry_at_unix_ms));
+    set(&object, "failed_server", output_optional_text(fleet->failed_server));
+    set(&object, "last_output", output_optional_text(fleet->last_output));
+    return object;
+}
+
+static json_t *describe_ports(const snapshot_server_t *server)
+{
+    json_t *ports = json_object();
+    for (uint32_t i = 0; i < server->row.port_count; i++)
+        set(&ports, server->revision->port_names[i], json_integer(server->row.ports[i]));
+    return ports;
+}
+
+static json_t *describe_counters(const snapshot_server_t *server)
+{
+    json_t *counters = json_object();
+    for (uint32_t i = 0; i < server->row.counter_count; i++) {
+        const paddock_counter_value_t *value = &server->row.counters[i];
+        set(&counters, server->revision->counter_names[i],
+            json_pack("{s:I,s:I}", "count", (json_int_t)value->count, "capacity", (json_int_t)value->capacity));
+    }
+    return counters;
+}
+
+static json_t *describe_allocations(const snapshot_server_t *server)
+{
+    json_t *allocations = json_array();
+    for (size_t i = 0; i < server->slot_count; i++) {
+        const paddock_board_slot_t *slot = &server->slots[i];
+        append(&allocations,
+               json_pack("{s:o,s:I,s:I,s:b}", "id", json_printable(slot->allocation), "slot", (json_int_t)slot->slot,
+                         "since_unix_ms", (json_int_t)slot->since_unix_ms, "released", slot->released != 0));
+    }
+    return allocations;
+}
+
+static json_t *describe_server(const snapshot_t *snapshot, const snapshot_server_t *server)
+{
+    const paddock_board_server_t *row = &server->row;
+    usage_t usage = usage_read(&snapshot->host, row);
+    json_t *object = json_object();
+    set(&object, "id", json_printable(row->id));
+    set(&object, "fleet", json_printable(server->revision->fleet));
+    set(&object, "index", json_integer(row->index));
+    set(&object, "version", json_printable(server->revision->version));
+    set(&object, "revision", json_integer(server->revision->number));
+    set(&object, "pid", json_integer(row->pid));
+    set(&object, "state", json_string(paddock_server_state_name(row->state)));
+    set(&object, "cause", output_optional_text(row->cause));
+    set(&object, "started_unix_ms", json_integer(row->started_unix_ms));
+    set(&object, "port", number_if(row->port_count, row->ports[0]));
+    set(&object, "ports", describe_ports(server));
+    set(&object, "counters", describe_counters(server));
+    set(&object, "slots", json_integer(server->revision->slots));
+    set(&object, "free_slots", json_integer(row->free_slots));
+    set(&object, "matches", json_integer(row->matches));
+    set(&object, "allocations", describe_allocations(server));
+    set(&object, "cpu_ms", number_if(usage.known, (int64_t)usage.cpu_ms));
+    set(&object, "memory_bytes", number_if(usage.known, (int64_t)usage.memory_bytes));
+    return object;
+}
+
+int status_print_json(const snapshot_t *snapshot)
+{
+    json_t *document = json_object();
+    set(&document, "host", describe_host(&snapshot->host));
+    json_t *fleets = json_array();
+    for (size_t i = 0; i < snapshot->fleet_count; i++)
+        append(&fleets, describe_fleet(&snapshot->fleets[i]));
+    set(&document, "fleets", fleets);
+    if (snapshot->servers) {
+        json_t *servers = json_array();
+        for (size_t i = 0; i < snapshot->server_count; i++)
+            append(&servers, describe_server(snapshot, &snapshot->servers[i]));
+        set(&document, "servers", servers);
+    }
+    return output_json(document);
+}

@@ -1,0 +1,156 @@
+#include <inttypes.h>
+
+#include "base/duration.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/output.h"
+#include "cli/status.h"
+#include "cli/table.h"
+#include "cli/usage.h"
+
+/* In whole seconds, and never below zero: the wall clock may have stepped. */
+static quantity_text_t span(int64_t from_ms, int64_t to_ms)
+{
+    if (from_ms < 0 || to_ms < from_ms || to_ms - from_ms < 1000)
+        return (quantity_text_t){"0s"};
+    return duration_format((to_ms - from_ms) / 1000 * 1000);
+}
+
+static void print_host(const paddock_board_host_t *host, int64_t now_unix_ms, FILE *stream)
+{
+    const char *state = host->draining ? "draining" : "running";
+    output_line(stream, "Host %s%s%s: %s, address %s, paddock %s, pid %d, up %s", host->name,
+                host->region[0] ? " in " : "", host->region, host->stopping ? "stopping" : state, host->address,
+                host->release, host->pid, span(host->started_unix_ms, now_unix_ms).text);
+    if (strncmp(host->address, "127.", 4) == 0 || strcmp(host->address, "::1") == 0 ||
+        strcmp(host->address, "localhost") == 0)
+        output_line(stream, "Players are sent to %s, which only this machine can reach; set host.address.",
+                    host->address);
+}
+
+const char *status_fleet_state(const paddock_board_fleet_t *fleet)
+{
+    if (fleet->flags & PADDOCK_FLEET_REMOVED)
+        return "removed";
+    if (fleet->flags & PADDOCK_FLEET_STOPPED)
+        return "stopped";
+    if (fleet->flags & PADDOCK_FLEET_DRAINING)
+        return "draining";
+    if (fleet->problem[0])
+        return fleet->failures && !fleet->outdated ? "failing" : "stalled";
+    return fleet->outdated ? "rolling" : "running";
+}
+
+static void add_unless_zero(table_t *table, uint32_t count)
+{
+    table_format(table, "%.0u", count); /* this precision prints nothing for 0 */
+}
+
+static int print_fleets(const snapshot_t *snapshot, FILE *stream)
+{
+    static const table_column_t columns[] = {
+        {"FLEET", false, false},    {"VERSION", false, true}, {"STATE", false, false},    {"WANTED", true, false},
+        {"STARTING", true, false},  {"READY", true, false},   {"ALLOCATED", true, false}, {"RESERVED", true, true},
+        {"DRAINING", true, false},  {"STOPPING", true, true}, {"WAITING", true, true},    {"OUTDATED", true, true},
+        {"FREE SLOTS", true, false}};
+    table_t table;
+    table_open(&table, columns, COUNT_OF(columns));
+    for (size_t i = 0; i < snapshot->fleet_count; i++) {
+        const paddock_board_fleet_t *fleet = &snapshot->fleets[i];
+        table_text(&table, fleet->name);
+        table_text(&table, fleet->version);
+        table_text(&table, status_fleet_state(fleet));
+        table_format(&table, "%u", fleet->wanted);
+        table_format(&table, "%u", fleet->starting);
+        table_format(&table, "%u", fleet->ready);
+        table_format(&table, "%u", fleet->allocated);
+        add_unless_zero(&table, fleet->reserved);
+        table_format(&table, "%u", fleet->draining);
+        add_unless_zero(&table, fleet->stopping);
+        add_unless_zero(&table, fleet->waiting);
+        add_unless_zero(&table, fleet->outdated);
+        table_format(&table, "%u", fleet->free_slots);
+    }
+    return table_print(&table, stream);
+}
+
+void status_print_problem(const paddock_board_fleet_t *fleet, int64_t now_unix_ms, FILE *stream)
+{
+    output_line(stream, "Fleet %s: %s", fleet->name, fleet->problem);
+    if (fleet->failures) {
+        fprintf(stream, "  %u failure%s in a row", fleet->failures, output_plural(fleet->failures));
+        if (fleet->retry_at_unix_ms > now_unix_ms)
+            fprintf(stream, "; next attempt in %s", span(now_unix_ms - 999, fleet->retry_at_unix_ms).text);
+        fputc('\n', stream);
+    }
+    if (fleet->last_output[0]) {
+        output_line(stream, "  Last output (paddock logs %s):", fleet->failed_server);
+        output_indented(stream, "    ", fleet->last_output);
+    }
+}
+
+static void add_ports(table_t *table, const paddock_board_server_t *server)
+{
+    char text[PADDOCK_MAX_PORTS * sizeof("65535,")] = "";
+    for (size_t i = 0, used = 0; i < server->port_count; i++)
+        used += (size_t)snprintf(text + used, sizeof(text) - used, "%s%u", i ? "," : "", server->ports[i]);
+    table_text(table, text);
+}
+
+static void add_players(table_t *table, const paddock_counter_value_t *players)
+{
+    if (!players)
+        table_text(table, "");
+    else if (players->capacity > 0)
+        table_format(table, "%" PRId64 "/%" PRId64, players->count, players->capacity);
+    else
+        table_format(table, "%" PRId64, players->count);
+}
+
+static void add_server(table_t *table, const snapshot_t *snapshot, const snapshot_server_t *server, int64_t now_unix_ms)
+{
+    const paddock_board_server_t *row = &server->row;
+    usage_t usage = usage_read(&snapshot->host, row);
+    table_text(table, row->id);
+    table_format(table, "%s/%u", server->revision->fleet, row->index);
+    table_text(table, server->revision->version);
+    table_text(table, paddock_server_state_name(row->state));
+    add_unless_zero(table, (uint32_t)row->pid);
+    add_ports(table, row);
+    table_format(table, "%zu/%u", server->slot_count, server->revision->slots);
+    add_players(table, snapshot_players(server));
+    table_text(table, usage.known ? duration_format((int64_t)usage.cpu_ms).text : "");
+    table_text(table, usage.known ? size_format(usage.memory_bytes).text : "");
+    table_text(table, row->started_unix_ms ? span(row->started_unix_ms, now_unix_ms).text : "");
+    table_text(table, row->cause);
+}
+
+static int print_servers(const snapshot_t *snapshot, int64_t now_unix_ms, FILE *stream)
+{
+    static const table_column_t columns[] = {
+        {"SERVER", false, false}, {"INDEX", false, false}, {"VERSION", false, true}, {"STATE", false, false},
+        {"PID", true, false},     {"PORTS", false, true},  {"SLOTS", true, false},   {"PLAYERS", true, true},
+        {"CPU", true, false},     {"MEMORY", true, false}, {"AGE", true, false},     {"CAUSE", false, true}};
+    table_t table;
+    table_open(&table, columns, COUNT_OF(columns));
+    for (size_t i = 0; i < snapshot->server_count; i++)
+        add_server(&table, snapshot, &snapshot->servers[i], now_unix_ms);
+    return table_print(&table, stream);
+}
+
+int status_print_text(const snapshot_t *snapshot, int64_t now_unix_ms, FILE *stream)
+{
+    print_host(&snapshot->host, now_unix_ms, stream);
+    fputc('\n', stream);
+    int status = print_fleets(snapshot, stream);
+    for (size_t i = 0; i < snapshot->fleet_count; i++) {
+        if (snapshot->fleets[i].problem[0]) {
+            fputc('\n', stream);
+            status_print_problem(&snapshot->fleets[i], now_unix_ms, stream);
+        }
+    }
+    if (status != EXIT_DONE || snapshot->server_count == 0)
+        return status;
+    fputc('\n', stream);
+    return print_servers(snapshot, now_unix_ms, stream);
+}
