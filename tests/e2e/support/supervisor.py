@@ -141,8 +141,11 @@ class Supervisor:
         """Its entry as it is now, or None when it is gone."""
         return next((entry for entry in self.servers() if entry["id"] == _id(server)), None)
 
+    def states(self):
+        return {server["id"]: server["state"] for server in self.servers()}
+
     def state(self, server):
-        return (self.server(server) or {"state": "exited"})["state"]
+        return self.states().get(_id(server), "exited")
 
     def events(self, **wanted):
         """Those with the wanted values, as in events(server=id)."""
