@@ -162,7 +162,7 @@ static bool trim(log_limits_t *limits, log_t *log, uint64_t keep_bytes)
     limits->work -= WORK_TO_CHANGE_A_FILE;
     if (before > log->disk_bytes)
         limits->work -= (int64_t)((before - log->disk_bytes) / BYTES_FREED_PER_WORK);
-    return result > 0;
+    return result > 0 && log->disk_bytes < before;
 }
 
 /* The slowest lane in which the log, at its present rate, grows by an eighth of its cap between two visits. It slows
