@@ -35,7 +35,7 @@ static int make_own_folder(const char *path, mode_t mode, problem_t *problem)
 static int make_folder_for(const char *path, mode_t mode, const user_t *owner, problem_t *problem)
 {
     char draft[PATH_MAX + 8];
-    (void)snprintf(draft, sizeof draft, "%s.XXXXXX", path);
+    snprintf(draft, sizeof draft, "%s.XXXXXX", path);
     if (!mkdtemp(draft))
         return problem_from_errno(problem, "cannot make the folder %s", path);
     if (chmod(draft, mode) == 0 && chown(draft, owner->uid, owner->gid) == 0 && rename(draft, path) == 0)

@@ -43,7 +43,7 @@ static bool stderr_is_journal_stream(void)
     if (!stream || fstat(STDERR_FILENO, &status) < 0)
         return false;
     char identity[48];
-    (void)snprintf(identity, sizeof identity, "%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+    snprintf(identity, sizeof identity, "%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
     return strcmp(stream, identity) == 0;
 }
 

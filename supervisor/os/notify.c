@@ -101,8 +101,8 @@ void notify_reloading(notifier_t *notifier)
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     char text[64];
-    (void)snprintf(text, sizeof text, "RELOADING=1\nMONOTONIC_USEC=%" PRId64,
-                   (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000);
+    snprintf(text, sizeof text, "RELOADING=1\nMONOTONIC_USEC=%" PRId64,
+             (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000);
     announce(notifier, NEWS_RELOADING, text);
 }
 
@@ -123,7 +123,7 @@ void notify_status(notifier_t *notifier, const char *text)
 void notify_extend_timeout(notifier_t *notifier, int64_t ms)
 {
     char text[64];
-    (void)snprintf(text, sizeof text, "EXTEND_TIMEOUT_USEC=%" PRIu64, ms > 0 ? (uint64_t)ms * 1000 : 0);
+    snprintf(text, sizeof text, "EXTEND_TIMEOUT_USEC=%" PRIu64, ms > 0 ? (uint64_t)ms * 1000 : 0);
     announce(notifier, NEWS_EXTEND_TIMEOUT, text);
 }
 

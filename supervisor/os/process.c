@@ -130,14 +130,14 @@ process_exit_text_t process_exit_format(process_exit_t ending)
 {
     process_exit_text_t words = {"exited with an unknown status"};
     if (ending.how == PROCESS_END_EXITED) {
-        (void)snprintf(words.text, sizeof words.text, "exited with status %d", ending.code);
+        snprintf(words.text, sizeof words.text, "exited with status %d", ending.code);
     } else if (ending.how == PROCESS_END_KILLED) {
         const char *name = sigabbrev_np(ending.code);
         const char *core = ending.dumped_core ? " (core dumped)" : "";
         if (name)
-            (void)snprintf(words.text, sizeof words.text, "was killed by SIG%s%s", name, core);
+            snprintf(words.text, sizeof words.text, "was killed by SIG%s%s", name, core);
         else
-            (void)snprintf(words.text, sizeof words.text, "was killed by signal %d%s", ending.code, core);
+            snprintf(words.text, sizeof words.text, "was killed by signal %d%s", ending.code, core);
     }
     return words;
 }
@@ -195,7 +195,7 @@ int process_inspect(pid_t pid, process_info_t *info)
 {
     char path[32];
     char text[1024];
-    (void)snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
     ssize_t length = files_read_start(path, text, sizeof text);
     if (length < 0)
         return length == -ENOENT ? -ESRCH : (int)length;

@@ -41,13 +41,13 @@ int runtime_dir_choose(const char *option, char path[PATH_MAX], problem_t *probl
     const char *session = variable("XDG_RUNTIME_DIR");
     char chosen[PATH_MAX + 1]; /* so that one that is cut is too long */
     if (service)
-        (void)snprintf(chosen, sizeof chosen, "%.*s", (int)strcspn(service, ":"), service);
+        snprintf(chosen, sizeof chosen, "%.*s", (int)strcspn(service, ":"), service);
     else if (geteuid() == 0)
-        (void)snprintf(chosen, sizeof chosen, "/run/paddock");
+        snprintf(chosen, sizeof chosen, "/run/paddock");
     else if (session)
-        (void)snprintf(chosen, sizeof chosen, "%s/paddock", session);
+        snprintf(chosen, sizeof chosen, "%s/paddock", session);
     else
-        (void)snprintf(chosen, sizeof chosen, "/tmp/paddock-%u", geteuid());
+        snprintf(chosen, sizeof chosen, "/tmp/paddock-%u", geteuid());
     return files_make_absolute(chosen, path, problem);
 }
 
@@ -144,7 +144,7 @@ int runtime_dir_keep_across_exec(runtime_dir_t *dir, bool keep, problem_t *probl
 {
     int flags = keep ? 0 : FD_CLOEXEC;
     char number[16];
-    (void)snprintf(number, sizeof number, "%d", dir->lock);
+    snprintf(number, sizeof number, "%d", dir->lock);
     if (dir->activated_socket >= 0 && fcntl(dir->activated_socket, F_SETFD, flags) < 0)
         return problem_from_errno(problem, "cannot hand over the socket from socket activation");
     if (fcntl(dir->lock, F_SETFD, flags) < 0 || (keep ? setenv(LOCK_VARIABLE, number, 1) : unsetenv(LOCK_VARIABLE)) < 0)
@@ -167,7 +167,7 @@ int runtime_dir_read_link(const runtime_dir_t *dir, const char *name, char *targ
 int runtime_dir_replace_link(const runtime_dir_t *dir, const char *name, const char *target, problem_t *problem)
 {
     char draft[NAME_MAX + 2];
-    (void)snprintf(draft, sizeof draft, ".%s.new", name);
+    snprintf(draft, sizeof draft, ".%s.new", name);
     runtime_dir_remove(dir, draft);
     if (symlinkat(target, dir->folder, draft) == 0 && renameat(dir->folder, draft, dir->folder, name) == 0)
         return 0;
@@ -199,7 +199,7 @@ static int bind_in_folder(const runtime_dir_t *dir, int descriptor)
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     const int room = sizeof address.sun_path;
     if (snprintf(address.sun_path, room, "%s/" RUNTIME_DIR_SOCKET, dir->path) >= room)
-        (void)snprintf(address.sun_path, room, "/proc/self/fd/%d/" RUNTIME_DIR_SOCKET, dir->folder);
+        snprintf(address.sun_path, room, "/proc/self/fd/%d/" RUNTIME_DIR_SOCKET, dir->folder);
     return bind(descriptor, (const struct sockaddr *)&address, sizeof address);
 }
 

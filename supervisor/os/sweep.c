@@ -101,7 +101,7 @@ static int search_for_unknown_children(const sweeper_t *sweeper, pids_t *pids)
 static int list_unknown_children(const sweeper_t *sweeper, pids_t *pids)
 {
     char path[64];
-    (void)snprintf(path, sizeof path, "/proc/self/task/%d/children", sweeper->self);
+    snprintf(path, sizeof path, "/proc/self/task/%d/children", sweeper->self);
     FILE *file = fopen(path, "re");
     if (!file)
         return errno == ENOENT ? search_for_unknown_children(sweeper, pids) : -errno;
@@ -111,7 +111,7 @@ static int list_unknown_children(const sweeper_t *sweeper, pids_t *pids)
     while (result == 0 && getdelim(&number, &size, ' ', file) > 0)
         result = add_unless_known(sweeper, pids, number);
     free(number);
-    (void)fclose(file);
+    fclose(file);
     return result;
 }
 
@@ -185,7 +185,7 @@ static bool is_dead_server(const sweep_t *sweep, const char *id)
 static bool has_dead_environment(const sweep_t *sweep, pid_t pid)
 {
     char path[32];
-    (void)snprintf(path, sizeof path, "/proc/%d/environ", pid);
+    snprintf(path, sizeof path, "/proc/%d/environ", pid);
     char *variables = malloc(ENVIRONMENT_MAX_BYTES);
     ssize_t length = variables ? files_read_start(path, variables, ENVIRONMENT_MAX_BYTES) : 0;
     const size_t prefix = strlen(SERVER_VARIABLE);
