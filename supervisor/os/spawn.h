@@ -1,5 +1,6 @@
 /* Starts processes without waiting for them. The child shares our memory until it executes and does all slow work
- * (files, cgroup, exec) itself, so a hung disk stalls that launch alone. For one thread. */
+ * (files, cgroup, exec) itself, so a hung disk stalls that launch alone. (On processors other than x86-64 and
+ * aarch64, spawn_start waits for the exec.) For one thread. */
 #pragma once
 
 #include <sched.h>
@@ -38,7 +39,7 @@ typedef struct {
     int output_descriptor;          /* if above 0, used in place of log_path; keep it open while SPAWN_PENDING */
     const char *stdin_path;         /* a FIFO, made with mode 0600; without one, /dev/null (as for the output) */
     const char *cell_path;          /* opened for reading and writing as SPAWN_CELL_DESCRIPTOR */
-    const char *cgroup_procs_path;
+    const char *cgroup_procs_path;  /* leave it room for the exec: an out-of-memory kill before then takes us too */
     const cpu_set_t *affinity;
     bool has_nice;
     int nice;
