@@ -17,6 +17,7 @@
 #include "os/log_trim.h"
 
 #define SUFFIX ".log"
+#define ID_SUFFIX_MIN 6
 #define SEARCH_EVERY_MS (3600 * 1000)
 #define WARN_EVERY_MS (600 * 1000)
 #define LONGEST_PAUSE_MS 1000
@@ -240,14 +241,13 @@ static log_t *next_to_visit(const log_limits_t *limits)
 /* Only FLEET-xxxxxx.log, since the admin may have chosen a folder that holds other programs' logs too. */
 static bool server_from_file(char server[NAME_MAX + 1], const char *fleet, const char *file)
 {
-    size_t length = strlen(fleet);
-    if (strncmp(file, fleet, length) != 0 || file[length] != '-')
+    const char *dash = strrchr(file, '-');
+    if (!dash || (size_t)(dash - file) != strlen(fleet) || strncmp(file, fleet, (size_t)(dash - file)) != 0)
         return false;
-    size_t random_length = strspn(file + length + 1, "0123456789abcdefghijklmnopqrstuvwxyz");
-    length += 1 + random_length;
-    if (random_length < 6 || strcmp(file + length, SUFFIX) != 0)
+    const char *end = dash + 1 + strspn(dash + 1, "0123456789abcdefghijklmnopqrstuvwxyz");
+    if (end - (dash + 1) < ID_SUFFIX_MIN || strcmp(end, SUFFIX) != 0)
         return false;
-    text_copy(server, length + 1, file);
+    text_copy(server, (size_t)(end - file) + 1, file);
     return true;
 }
 

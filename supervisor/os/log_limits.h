@@ -13,7 +13,7 @@
 
 /* 0 means no limit. */
 typedef struct {
-    uint64_t server_bytes; /* a log above it is cut to three quarters of it */
+    uint64_t server_bytes; /* a log above it is cut to three quarters of it, and never below 16 KiB */
     uint64_t total_bytes;  /* above it, exited servers' logs go, oldest first; then the largest live ones are cut */
     int64_t keep_ms;       /* from the server's exit */
 } log_caps_t;

@@ -52,16 +52,16 @@ static void assert_refused(const char *reason)
     assert_null(cgroups_open(&paths, &problem));
     if (!strstr(problem.text, reason))
         fail_msg("%s", problem.text);
-    assert_string_equal(fake_read(ROOT "/supervisor/cgroup.procs"), "");
-    assert_string_equal(fake_read(ROOT "/cgroup.subtree_control"), "");
+    assert_string_equal(scratch_read(ROOT "/supervisor/cgroup.procs"), "");
+    assert_string_equal(scratch_read(ROOT "/cgroup.subtree_control"), "");
 }
 
 static void it_moves_to_a_leaf_and_finds_the_same_root_from_there(void **state)
 {
     (void)state;
     cgroups_close(open_delegated("cpuset memory pids\n"));
-    assert_string_equal(fake_read(ROOT "/supervisor/cgroup.procs"), "0");
-    assert_string_equal(fake_read(ROOT "/cgroup.subtree_control"), "+memory");
+    assert_string_equal(scratch_read(ROOT "/supervisor/cgroup.procs"), "0");
+    assert_string_equal(scratch_read(ROOT "/cgroup.subtree_control"), "+memory");
 
     fake_write("0::/system.slice/paddock.service/supervisor\n", "membership");
     fake_write("", ROOT "/cgroup.procs");
@@ -119,18 +119,18 @@ static void limits_are_written_and_cleared(void **state)
     cgroups_t *cgroups = open_delegated("cpu memory\n");
     add_group("arena-1");
     assert_int_equal(cgroups_prepare(cgroups, "arena-1", &(cgroup_limits_t){UINT64_C(5) << 30, 150, -3}, &problem), 0);
-    assert_string_equal(fake_read(GROUP "/memory.max"), "5368709120");
-    assert_string_equal(fake_read(GROUP "/memory.swap.max"), "0");
-    assert_string_equal(fake_read(GROUP "/memory.oom.group"), "1");
-    assert_string_equal(fake_read(GROUP "/cpu.max"), "150000 100000");
-    assert_string_equal(fake_read(GROUP "/cpu.weight.nice"), "-3");
+    assert_string_equal(scratch_read(GROUP "/memory.max"), "5368709120");
+    assert_string_equal(scratch_read(GROUP "/memory.swap.max"), "0");
+    assert_string_equal(scratch_read(GROUP "/memory.oom.group"), "1");
+    assert_string_equal(scratch_read(GROUP "/cpu.max"), "150000 100000");
+    assert_string_equal(scratch_read(GROUP "/cpu.weight.nice"), "-3");
     char path[PATH_MAX];
     assert_string_equal(cgroups_procs_path(cgroups, "arena-1", path), GROUP "/cgroup.procs");
 
     fake_remove(GROUP "/memory.swap.max");
     assert_int_equal(cgroups_prepare(cgroups, "arena-1", &(cgroup_limits_t){0}, &problem), 0);
-    assert_string_equal(fake_read(GROUP "/memory.max"), "max");
-    assert_string_equal(fake_read(GROUP "/cpu.max"), "max");
+    assert_string_equal(scratch_read(GROUP "/memory.max"), "max");
+    assert_string_equal(scratch_read(GROUP "/cpu.max"), "max");
 
     assert_int_equal(cgroups_prepare(cgroups, "no-files", &(cgroup_limits_t){.memory_bytes = 1}, &problem), -ENOENT);
     assert_false(fake_exists(ROOT "/server-no-files"));
@@ -177,8 +177,8 @@ static void groups_are_killed_and_retried_until_they_go(void **state)
     assert_int_equal(mkdir(ROOT "/server-empty/nested", 0755), 0);
     assert_int_equal(cgroups_remove_unknown(cgroups, knows_arena_1, NULL), 2);
     assert_false(fake_exists(ROOT "/server-empty"));
-    assert_string_equal(fake_read(ROOT "/server-stray/cgroup.kill"), "1");
-    assert_string_equal(fake_read(GROUP "/cgroup.kill"), "untouched");
+    assert_string_equal(scratch_read(ROOT "/server-stray/cgroup.kill"), "1");
+    assert_string_equal(scratch_read(GROUP "/cgroup.kill"), "untouched");
 
     assert_false(cgroups_remove(cgroups, "arena-1"));
     assert_false(cgroups_tend(cgroups));
@@ -199,13 +199,13 @@ static void after_exit_frees_the_root_and_kills_only_when_told(void **state)
     fake_write("cpu memory\n", ROOT "/cgroup.subtree_control");
     fake_write("", GROUP "/cgroup.kill");
     assert_int_equal(cgroups_after_exit(&paths, false, &problem), 0);
-    assert_string_equal(fake_read(ROOT "/cgroup.subtree_control"), "-cpu -memory");
-    assert_string_equal(fake_read(GROUP "/cgroup.kill"), "");
+    assert_string_equal(scratch_read(ROOT "/cgroup.subtree_control"), "-cpu -memory");
+    assert_string_equal(scratch_read(GROUP "/cgroup.kill"), "");
 
     pid_t kernel = fork();
     if (kernel == 0) {
         alarm(10);
-        while (strcmp(fake_read(GROUP "/cgroup.kill"), "1") != 0)
+        while (strcmp(scratch_read(GROUP "/cgroup.kill"), "1") != 0)
             usleep(100);
         _exit(unlink(GROUP "/cgroup.kill"));
     }
@@ -217,13 +217,13 @@ static void after_exit_frees_the_root_and_kills_only_when_told(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        fake_tree_test(it_moves_to_a_leaf_and_finds_the_same_root_from_there),
-        fake_tree_test(a_tree_that_is_not_ours_alone_is_left_untouched),
-        fake_tree_test(without_a_tree_only_limits_fail),
-        fake_tree_test(limits_are_written_and_cleared),
-        fake_tree_test(usage_and_memory_kills_are_read),
-        fake_tree_test(groups_are_killed_and_retried_until_they_go),
-        fake_tree_test(after_exit_frees_the_root_and_kills_only_when_told),
+        scratch_test(it_moves_to_a_leaf_and_finds_the_same_root_from_there),
+        scratch_test(a_tree_that_is_not_ours_alone_is_left_untouched),
+        scratch_test(without_a_tree_only_limits_fail),
+        scratch_test(limits_are_written_and_cleared),
+        scratch_test(usage_and_memory_kills_are_read),
+        scratch_test(groups_are_killed_and_retried_until_they_go),
+        scratch_test(after_exit_frees_the_root_and_kills_only_when_told),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

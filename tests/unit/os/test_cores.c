@@ -94,10 +94,10 @@ static void without_a_topology_each_of_our_cpus_is_a_core(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        fake_tree_test(cores_come_whole_and_from_the_tightest_node),
-        fake_tree_test(nothing_outside_the_allowed_set_or_the_affinity_is_given),
-        fake_tree_test(a_core_is_free_once_all_its_holders_are_gone),
-        fake_tree_test(without_a_topology_each_of_our_cpus_is_a_core),
+        scratch_test(cores_come_whole_and_from_the_tightest_node),
+        scratch_test(nothing_outside_the_allowed_set_or_the_affinity_is_given),
+        scratch_test(a_core_is_free_once_all_its_holders_are_gone),
+        scratch_test(without_a_topology_each_of_our_cpus_is_a_core),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -5,8 +5,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "fake_tree.h"
 #include "os/journal_stream.h"
+#include "scratch.h"
 
 static problem_t problem;
 
@@ -51,8 +51,8 @@ static void a_missing_or_busy_journal_is_reported_at_once(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        fake_tree_test(output_follows_the_header),
-        fake_tree_test(a_missing_or_busy_journal_is_reported_at_once),
+        scratch_test(output_follows_the_header),
+        scratch_test(a_missing_or_busy_journal_is_reported_at_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

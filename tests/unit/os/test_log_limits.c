@@ -234,12 +234,12 @@ static void over_the_total_the_oldest_exited_go_and_then_the_largest_is_cut(void
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        fake_tree_test(trimming_beside_a_writer_loses_no_recent_line),
-        fake_tree_test(without_holes_the_end_moves_to_the_start_and_followers_follow),
-        fake_tree_test(a_fast_log_stays_near_its_cap),
-        fake_tree_test(quiet_logs_are_visited_seldom_but_all_in_turn),
-        fake_tree_test(logs_expire_from_the_exit_and_strangers_files_never),
-        fake_tree_test(over_the_total_the_oldest_exited_go_and_then_the_largest_is_cut),
+        scratch_test(trimming_beside_a_writer_loses_no_recent_line),
+        scratch_test(without_holes_the_end_moves_to_the_start_and_followers_follow),
+        scratch_test(a_fast_log_stays_near_its_cap),
+        scratch_test(quiet_logs_are_visited_seldom_but_all_in_turn),
+        scratch_test(logs_expire_from_the_exit_and_strangers_files_never),
+        scratch_test(over_the_total_the_oldest_exited_go_and_then_the_largest_is_cut),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
