@@ -42,7 +42,7 @@ bool references_check(reader_t *reader, fleet_spec_t *fleet, const node_t *where
     bool is_whole = true;
     for (reference_t reference; reference_find(text, &reference); text = reference.end) {
         fleet->uses_data_dir |= reference_is(&reference, "PADDOCK_DATA_DIR");
-        if (reference.lacks_brace || !variables_find(&known, reference.name, reference.name_length))
+        if (!variables_resolve(&known, &reference))
             is_whole = refuse_reference(reader, fleet, where, &reference, &known);
         if (!is_whole && reader->problems->left_out)
             break;

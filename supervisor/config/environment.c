@@ -93,6 +93,15 @@ static const record_t *fetch_file(reader_t *reader, const node_t *where, const c
     return NULL;
 }
 
+/* references_check would quote the name, which may be part of a password. */
+static bool has_unknown_reference(const variables_t *known, const char *text)
+{
+    for (reference_t reference; reference_find(text, &reference); text = reference.end)
+        if (!variables_resolve(known, &reference))
+            return true;
+    return false;
+}
+
 static bool add_file(environment_t *environment, const node_t *where, const char *path)
 {
     reader_t *reader = environment->reader;
@@ -106,6 +115,8 @@ static bool add_file(environment_t *environment, const node_t *where, const char
     problem_t problem;
     env_file_t file = env_file_open(text);
     for (int result; (is_whole || !reader->problems->left_out) && (result = env_file_next(&file, &problem)) != 0;) {
+        if (result > 0 && has_unknown_reference(&environment->reserved, file.setting))
+            result = problem_set(&problem, "the value has an unknown $PADDOCK_ name; correct its spelling");
         if (result < 0)
             is_whole = reader_refuse(reader, where, "line %u of %s: %s", file.line, excerpt(path).text, problem.text);
         else

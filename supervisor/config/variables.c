@@ -92,6 +92,11 @@ bool reference_is(const reference_t *reference, const char *name)
     return is_named(name, reference->name, reference->name_length);
 }
 
+const variable_t *variables_resolve(const variables_t *variables, const reference_t *reference)
+{
+    return reference->lacks_brace ? NULL : variables_find(variables, reference->name, reference->name_length);
+}
+
 static size_t put(char *target, size_t at, const char *text, size_t length)
 {
     if (target) {
@@ -105,8 +110,7 @@ size_t variables_expand(const variables_t *variables, const char *text, char *ta
 {
     size_t length = 0;
     for (reference_t reference; reference_find(text, &reference); text = reference.end) {
-        const variable_t *variable =
-            reference.lacks_brace ? NULL : variables_find(variables, reference.name, reference.name_length);
+        const variable_t *variable = variables_resolve(variables, &reference);
         length = put(target, length, text, (size_t)((variable ? reference.start : reference.end) - text));
         if (variable)
             length = put(target, length, variable_value(variable), strlen(variable_value(variable)));

@@ -44,5 +44,8 @@ void variable_name_port(char name[VARIABLE_NAME_SIZE], const char *port);
 bool reference_find(const char *text, reference_t *reference);
 bool reference_is(const reference_t *reference, const char *name);
 
+/* NULL for an unknown name or a missing brace. */
+const variable_t *variables_resolve(const variables_t *variables, const reference_t *reference);
+
 /* Writes `text` with the known names filled in, terminated, and returns its length. A NULL `target` only measures. */
 size_t variables_expand(const variables_t *variables, const char *text, char *target);

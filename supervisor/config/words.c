@@ -3,6 +3,7 @@
 #include <stdbool.h>
 #include <string.h>
 
+#define NO_BREAK_SPACE "\xC2\xA0"
 #define BLANKS " \t\r\n"
 
 /* `out` never passes `in`, because quoting only ever removes characters. */
@@ -57,6 +58,8 @@ static int copy_word(cursor_t *cursor, problem_t *problem)
                                "the command has a `%c`, but no shell runs; put quotes around it to pass it to the "
                                "game, or write `[sh, -c, \"...\"]`",
                                next);
+        if (strncmp(cursor->in, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) == 0)
+            return problem_set(problem, "the command has a no-break space; replace it with an ordinary one");
         if (next == '"' || next == '\'') {
             if (copy_quoted(cursor, problem) < 0)
                 return -1;

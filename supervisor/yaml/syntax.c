@@ -8,12 +8,15 @@
 typedef struct {
     const char *start;
     size_t length;
-} line_t;
+} span_t;
 
-/* The first that fits is used. `error` is part of libyaml's words, and `on_line` is text on the line it names. */
+/* The first that fits is used. `error` is part of libyaml's words, and `on_line` is text on the line it names
+ * or on the one above, where the cause often is. */
 static const struct {
     const char *error, *on_line, *mend;
 } mends[] = {
+    {"", "```", "remove the ``` lines that came with the copied text"},
+    {"", "\xC2\xA0", "replace the no-break spaces here or on the line above with ordinary ones"},
     {"tab character", "", "indent with spaces, not tabs"},
     {"cannot start any token", "\t", "indent with spaces, not tabs"},
     {"cannot start any token", "", "put quotes around a value that starts with @, % or `"},
@@ -26,7 +29,6 @@ static const struct {
     {"mapping values", "", "check the indentation, and put quotes around a value that has \": \" in it"},
     {"expected ':'", "", "write `key: value`, with a space after the colon"},
     {"alphabetic or numeric", "", "put quotes around a value that starts with * or &"},
-    {"", "\xC2\xA0", "replace the no-break spaces on this line with ordinary ones"},
     {"", "", "check the indentation, brackets and quotes here and on the line above"},
 };
 
@@ -35,22 +37,24 @@ position_t syntax_position(yaml_mark_t mark)
     return (position_t){(uint32_t)mark.line + 1, (uint32_t)mark.column + 1};
 }
 
-static line_t find_line(const char *text, size_t size, size_t index)
+static const char *skip_lines(const char *text, const char *end, size_t count)
 {
-    const char *end = text + size;
-    const char *newline = memchr(text, '\n', size);
-    for (; index > 0 && newline; index--) {
-        text = newline + 1;
-        newline = memchr(text, '\n', (size_t)(end - text));
-    }
-    return (line_t){text, (size_t)((newline ? newline : end) - text)};
+    for (; count > 0 && text < end; text++)
+        count -= *text == '\n';
+    return text;
 }
 
-static const char *find_mend(const char *error, line_t line)
+static span_t line_and_above(const char *text, size_t size, size_t index)
+{
+    const char *start = skip_lines(text, text + size, index ? index - 1 : 0);
+    return (span_t){start, (size_t)(skip_lines(start, text + size, index ? 2 : 1) - start)};
+}
+
+static const char *find_mend(const char *error, span_t lines)
 {
     size_t i = 0;
     while (i + 1 < COUNT_OF(mends) && !(strstr(error, mends[i].error) &&
-                                        memmem(line.start, line.length, mends[i].on_line, strlen(mends[i].on_line))))
+                                        memmem(lines.start, lines.length, mends[i].on_line, strlen(mends[i].on_line))))
         i++;
     return mends[i].mend;
 }
@@ -82,7 +86,7 @@ void syntax_report(const yaml_parser_t *parser, const char *text, size_t size, p
     /* The scanner's context is the token at fault; it may have read much further before it gave up. */
     bool blames_token = parser->context && (strstr(parser->problem, "unexpected") || strstr(parser->problem, "':'"));
     yaml_mark_t mark = blames_token ? parser->context_mark : parser->problem_mark;
-    const char *mend = find_mend(parser->problem, find_line(text, size, mark.line));
+    const char *mend = find_mend(parser->problem, line_and_above(text, size, mark.line));
     if (parser->context && parser->context_mark.line != mark.line)
         problem_list_add(problems, syntax_position(mark), "not valid YAML: %s %s that starts on line %zu; %s",
                          parser->problem, parser->context, parser->context_mark.line + 1, mend);
