@@ -1,0 +1,57 @@
+## Paddock's configuration. As it stands it runs nothing: add a fleet at the end.
+##
+##     paddock check -c /etc/paddock/paddock.yaml    lists every problem
+##     paddock reload                                applies the file; no match is ended
+##
+## A line that starts with one # is a setting, shown with its default unless it says "example".
+## docs/configuration.md describes every key.
+
+host:
+  ## What players connect to. Until it is set, allocations name 127.0.0.1.
+  #address: 203.0.113.7      # example
+  #name: fra-12              # example; the default is the host name
+  #region: eu                # example
+
+  ## Servers take their ports from this range. Open it in the firewall.
+  #ports: 7000-7999
+
+  ## How long stopping Paddock waits for matches to end.
+  #drain_timeout: 20m
+
+  ## No server is started past these.
+  #max_servers: 200          # example
+  #min_free_memory: 128M
+
+  #logs: {per_server: 16M, total: 2G, keep: 7d}
+
+fleets:
+  ## Example: eight match servers of a game that includes paddock.h.
+  #arena:
+  #  command: [/opt/arena/server, --port, $PADDOCK_PORT]
+  #  workdir: /opt/arena
+  #  count: 8
+  #  version: "1.4.2"
+  #  env: {MAP: harbour}
+  #  counters: {players: 8}
+
+  ## Example: four slots are always free, with up to 40 processes, each within its limits.
+  #ranked:
+  #  command: [/opt/arena/server, --port, $PADDOCK_PORT, --ranked]
+  #  workdir: /opt/arena
+  #  standby: 4
+  #  max: 40
+  #  memory: 2G
+  #  cpu: 1.5
+  #  max_matches: 50
+  #  rollout: {surge: 25%, keep_old: 10m}
+  #  timeouts: {start: 5m, heartbeat: 15s, stop: 30s, release: 30s}
+
+  ## Example: two worlds of an unmodified game, on ports 2456-2457 and 2466-2467, each with a folder for its saves.
+  #valley:
+  #  command: /opt/valley/server -port $PADDOCK_PORT -savedir $PADDOCK_DATA_DIR
+  #  count: 2
+  #  sdk: none
+  #  persistent: true
+  #  ports: {game: 2456, query: 2457}
+  #  port_step: 10
+  #  stop: {command: quit, signal: SIGINT}
