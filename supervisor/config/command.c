@@ -11,6 +11,11 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
+enum {
+    MAX_WORDED_REFERENCES =
+        10000 /* finding a suggestion is slow, and aliases can repeat one mistake millions of times */
+};
+
 static bool refuse_reference(reader_t *reader, const fleet_spec_t *fleet, const node_t *where,
                              const reference_t *reference, const variables_t *known)
 {
@@ -35,6 +40,7 @@ static bool refuse_reference(reader_t *reader, const fleet_spec_t *fleet, const 
 
 bool references_check(reader_t *reader, fleet_spec_t *fleet, const node_t *where, const char *text)
 {
+    loader_t *loader = reader->context;
     if (!strchr(text, '$'))
         return true;
     variables_t known;
@@ -42,10 +48,11 @@ bool references_check(reader_t *reader, fleet_spec_t *fleet, const node_t *where
     bool is_whole = true;
     for (reference_t reference; reference_find(text, &reference); text = reference.end) {
         fleet->uses_data_dir |= reference_is(&reference, "PADDOCK_DATA_DIR");
-        if (!variables_resolve(&known, &reference))
-            is_whole = refuse_reference(reader, fleet, where, &reference, &known);
-        if (!is_whole && reader->problems->left_out)
-            break;
+        if (variables_resolve(&known, &reference))
+            continue;
+        if (++loader->unknown_references > MAX_WORDED_REFERENCES)
+            return false;
+        is_whole = refuse_reference(reader, fleet, where, &reference, &known);
     }
     return is_whole;
 }

@@ -27,6 +27,7 @@ typedef struct {
     bool is_restoring; /* the snapshot answers in place of the machine, and nothing on the machine is checked */
     char *game_user;
     fleet_source_t *sources;
+    size_t unknown_references;
 } loader_t;
 
 /* host.c: the `host` section, into the config_t. */

@@ -56,6 +56,16 @@ static void a_commands_mistakes_are_named(void **state)
     assert_refused(with_command(format_text("./game %0130000d", 0)), "limit of 120K");
 }
 
+static void a_flood_of_unknown_names_is_one_problem(void **state)
+{
+    (void)state;
+    static char names[20000 * sizeof "$PADDOCK_X"];
+    char *end = names;
+    for (int i = 0; i < 20000; i++)
+        end = stpcpy(end, "$PADDOCK_X");
+    assert_refused(with_command(format_text("./game %s", names)), "unknown name `$PADDOCK_X`");
+}
+
 static void a_program_is_found_when_the_file_is_loaded(void **state)
 {
     (void)state;
@@ -140,10 +150,15 @@ static void a_launch_needs_no_port_or_data_folder(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        fixture_test(a_string_is_split_as_a_shell_would),          fixture_test(a_commands_mistakes_are_named),
-        fixture_test(a_program_is_found_when_the_file_is_loaded),  fixture_test(env_overrides_the_files_and_is_sorted),
-        fixture_test(an_env_files_mistakes_never_show_its_values), fixture_test(the_environments_mistakes_are_named),
-        fixture_test(a_launch_has_every_name_filled_in),           fixture_test(a_launch_needs_no_port_or_data_folder),
+        fixture_test(a_string_is_split_as_a_shell_would),
+        fixture_test(a_commands_mistakes_are_named),
+        fixture_test(a_flood_of_unknown_names_is_one_problem),
+        fixture_test(a_program_is_found_when_the_file_is_loaded),
+        fixture_test(env_overrides_the_files_and_is_sorted),
+        fixture_test(an_env_files_mistakes_never_show_its_values),
+        fixture_test(the_environments_mistakes_are_named),
+        fixture_test(a_launch_has_every_name_filled_in),
+        fixture_test(a_launch_needs_no_port_or_data_folder),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
