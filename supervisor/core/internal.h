@@ -13,6 +13,10 @@ enum {
     FAULTY_STOP_MS = 2000,      /* from the signal to SIGKILL, for a game that is past saving anything */
 };
 
+#define CAUSE_SURPLUS "the fleet has more servers than it wants"
+#define CAUSE_OUTDATED "its revision is outdated"
+#define CAUSE_DAMAGED "it damaged its cell"
+
 #define EFFECT(core, name, ...) ((core)->effects->name((core)->context, __VA_ARGS__))
 
 #define fleet_at(node) container_of(node, fleet_t, in_host)
@@ -50,16 +54,18 @@ void server_settle(core_t *core, server_t *server);
 void server_become_ready(core_t *core, server_t *server);
 void server_mark_draining(core_t *core, server_t *server, drain_reason_t reason, const char *cause);
 void server_drain(core_t *core, server_t *server, drain_reason_t reason, const char *cause);
-void server_undrain(core_t *core, server_t *server, drain_reason_t reason);
+void server_undrain(core_t *core, server_t *server, unsigned reasons);
 void server_stop(core_t *core, server_t *server, exit_cause_t cause, const char *words);
 void server_take_stop_step(core_t *core, server_t *server, stop_step_t step);
 
 /* health.c */
-int64_t server_next_deadline(const core_t *core, const server_t *server);
+bool server_has_polled(core_t *core, server_t *server);
+int64_t server_next_deadline(const server_t *server);
 void server_expire(core_t *core, deadline_t *deadline);
 void server_read_requests(core_t *core, server_t *server);
 
 /* exits.c */
+void fleet_clear_failure(fleet_t *fleet);
 void fleet_forgive(core_t *core, fleet_t *fleet);
 void fleet_review_failure(core_t *core, fleet_t *fleet);
 
@@ -69,7 +75,7 @@ bool slot_move(core_t *core, server_t *server, uint32_t slot, slot_state_t from,
 allocation_t *slot_record_allocation(core_t *core, server_t *server, uint32_t slot, const allocation_request_t *request,
                                      problem_t *problem);
 bool slot_publish(core_t *core, allocation_t *allocation, slot_state_t from);
-void allocation_drop(core_t *core, allocation_t *allocation);
+void allocation_drop(core_t *core, allocation_t *allocation, const char *why);
 bool slots_reconcile(core_t *core, server_t *server);
 
 /* fleets.c */
@@ -79,6 +85,7 @@ void revision_save(core_t *core, revision_t *revision);
 revision_t *fleet_add_revision(core_t *core, fleet_t *fleet, const fleet_spec_t *spec, problem_t *problem);
 void fleet_drop_revision(core_t *core, revision_t *revision);
 void fleet_drop(core_t *core, fleet_t *fleet);
+const char *fleet_closure(const core_t *core, const fleet_t *fleet); /* why it is closed, or NULL */
 void fleet_review_drains(core_t *core, fleet_t *fleet);
 hold_record_t *fleet_find_hold(const fleet_t *fleet, uint32_t index);
 uint32_t fleet_lowest_free_index(fleet_t *fleet);
@@ -98,7 +105,7 @@ launch_result_t fleet_grow(core_t *core, revision_t *revision, uint32_t extra, p
 void fleet_shrink(core_t *core, fleet_t *fleet, bool outdated);
 
 /* rollout.c */
-uint32_t fleet_surge(const fleet_t *fleet);
+uint32_t fleet_batch_size(const fleet_t *fleet);
 bool fleet_is_on_trial(const fleet_t *fleet);
 bool revision_is_kept(const core_t *core, const revision_t *revision);
 void fleet_set_lent(core_t *core, fleet_t *fleet, uint32_t lent);

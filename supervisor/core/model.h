@@ -117,6 +117,7 @@ struct fleet {
     revision_t *current, *serving;
     list_t revisions; /* the current one first, then the newest */
     list_t in_host, in_queue;
+    bool is_unplanned;
     table_node_t by_name;
     deadline_t deadline;
     tally_t tally;
@@ -136,7 +137,8 @@ struct fleet {
         char server[SERVER_ID_SIZE];
         uint32_t count;
         bool of_new_revision;
-        int64_t retry_at_ms, shown_until_ms;
+        int64_t retry_at_ms, review_at_ms;
+        int64_t lasted_ms; /* how long it had been ready, which its successors must beat */
     } failure;
     attachment_t attachment;
 };
@@ -157,6 +159,7 @@ struct core {
     table_t fleets_by_name, servers_by_id, allocations_by_id, allocations_by_key;
     deadlines_t deadlines;
     uint32_t processes, loading, lent;
+    uint32_t launches; /* in this step */
     bool mixes_port_counts;
     port_pool_t ports;
 };

@@ -51,3 +51,18 @@ bool spec_same_revision(const fleet_spec_t *a, const fleet_spec_t *b)
            a->persistent == b->persistent && a->uses_data_dir == b->uses_data_dir &&
            a->log_to_journal == b->log_to_journal && same_resources(&a->resources, &b->resources);
 }
+
+bool spec_same_upkeep(const fleet_spec_t *a, const fleet_spec_t *b)
+{
+    return a->shrink_after_ms == b->shrink_after_ms && a->surge.value == b->surge.value &&
+           a->surge.percent == b->surge.percent && a->keep_old_ms == b->keep_old_ms && a->reuse == b->reuse &&
+           a->max_matches == b->max_matches && a->max_age_ms == b->max_age_ms &&
+           memcmp(&a->timeouts, &b->timeouts, sizeof a->timeouts) == 0 && same_text(a->stop_command, b->stop_command) &&
+           a->stop_signal == b->stop_signal;
+}
+
+uint16_t spec_fixed_port(const fleet_spec_t *spec, uint32_t number, uint32_t index)
+{
+    const uint64_t port = spec->ports[number].first + (uint64_t)spec->port_step * index;
+    return port <= UINT16_MAX ? (uint16_t)port : 0;
+}

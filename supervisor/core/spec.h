@@ -95,3 +95,15 @@ typedef struct {
 
 /* Whether both entries run the same thing. */
 bool spec_same_revision(const fleet_spec_t *a, const fleet_spec_t *b);
+
+/* Whether both are kept in the same way, sizes aside. */
+bool spec_same_upkeep(const fleet_spec_t *a, const fleet_spec_t *b);
+
+/* 0 if it would be past the last port there is. */
+uint16_t spec_fixed_port(const fleet_spec_t *spec, uint32_t number, uint32_t index);
+
+/* Whether anything in the server speaks through its cell. If not, the supervisor does the game's part. */
+static inline bool spec_uses_cell(const fleet_spec_t *spec)
+{
+    return spec->sdk != SDK_NONE;
+}

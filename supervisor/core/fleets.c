@@ -1,0 +1,128 @@
+/* A fleet's records, revisions and places. */
+#include "core/internal.h"
+
+void fleet_touch(core_t *core, fleet_t *fleet)
+{
+    if (!fleet->is_unplanned) {
+        fleet->is_unplanned = true;
+        list_remove(&fleet->in_queue);
+        list_append(&core->unplanned, &fleet->in_queue);
+    }
+    EFFECT(core, show_fleet, fleet);
+}
+
+void fleet_save(core_t *core, fleet_t *fleet)
+{
+    problem_t ignored;
+    fleet->saved.current = fleet->current->saved.serial;
+    fleet->saved.serving = fleet->serving ? fleet->serving->saved.serial : 0;
+    EFFECT(core, save_fleet, fleet, &ignored);
+    fleet_touch(core, fleet);
+}
+
+void revision_save(core_t *core, revision_t *revision)
+{
+    problem_t ignored;
+    EFFECT(core, save_revision, revision, &ignored);
+}
+
+revision_t *fleet_add_revision(core_t *core, fleet_t *fleet, const fleet_spec_t *spec, problem_t *problem)
+{
+    const revision_record_t record = {
+        .serial = core->next_serial++,
+        .fleet = fleet->saved.serial,
+        .number = fleet->saved.last_revision_number + 1,
+    };
+    revision_t *revision = revision_new(fleet, &record, spec);
+    if (!revision) {
+        problem_set(problem, "out of memory");
+        return NULL;
+    }
+    if (EFFECT(core, save_revision, revision, problem) < 0) {
+        revision_free(revision);
+        return NULL;
+    }
+    fleet->saved.last_revision_number++;
+    return revision;
+}
+
+void fleet_drop_revision(core_t *core, revision_t *revision)
+{
+    EFFECT(core, forget_revision, revision);
+    revision_free(revision);
+}
+
+/* The fleet's record goes first, because a revision without one is easily dropped at adoption. */
+void fleet_drop(core_t *core, fleet_t *fleet)
+{
+    EFFECT(core, forget_fleet, fleet);
+    list_for_each_safe (node, &fleet->revisions)
+        fleet_drop_revision(core, revision_at(node));
+    fleet_free(core, fleet);
+}
+
+const char *fleet_closure(const core_t *core, const fleet_t *fleet)
+{
+    if (core->stopping)
+        return "the host is stopping";
+    if (fleet->saved.removed)
+        return "the fleet was removed";
+    if (fleet->saved.stopped)
+        return "the fleet is stopped";
+    if (core->saved.drained)
+        return "the host is drained";
+    return fleet->saved.drained ? "the fleet is drained" : NULL;
+}
+
+bool core_fleet_is_closed(const core_t *core, const fleet_t *fleet)
+{
+    return fleet_closure(core, fleet) != NULL;
+}
+
+static void review_server(core_t *core, fleet_t *fleet, server_t *server)
+{
+    const char *closure = fleet_closure(core, fleet);
+    const uint32_t index = server->saved.index;
+    const bool is_surplus_world = fleet->spec->persistent && index >= fleet->spec->max;
+    if (server->has_exited) {
+        if (closure || is_surplus_world)
+            server_discard(core, server);
+        return;
+    }
+    if (closure)
+        server_mark_draining(core, server, DRAIN_CLOSED, closure);
+    if (is_surplus_world)
+        server_mark_draining(core, server, DRAIN_SURPLUS, CAUSE_SURPLUS);
+    if (fleet_find_hold(fleet, index))
+        server_mark_draining(core, server, DRAIN_COMMAND, "stopped on command");
+    const unsigned lifted = (closure ? 0 : DRAIN_CLOSED) | (server->revision == fleet->current ? DRAIN_OUTDATED : 0) |
+                            (fleet->spec->persistent && !is_surplus_world ? DRAIN_SURPLUS : 0);
+    server_undrain(core, server, lifted);
+    server_settle(core, server);
+}
+
+/* Applies what the host's and the fleet's settings mean for each server. */
+void fleet_review_drains(core_t *core, fleet_t *fleet)
+{
+    for (uint32_t index = 0; index < fleet->place_count; index++)
+        if (fleet->places[index].server)
+            review_server(core, fleet, fleet->places[index].server);
+    fleet_touch(core, fleet);
+}
+
+hold_record_t *fleet_find_hold(const fleet_t *fleet, uint32_t index)
+{
+    for (uint32_t i = 0; i < fleet->saved.hold_count; i++)
+        if (fleet->holds[i].index == index)
+            return &fleet->holds[i];
+    return NULL;
+}
+
+uint32_t fleet_lowest_free_index(fleet_t *fleet)
+{
+    uint32_t index = fleet->no_free_place_below;
+    while ((index < fleet->place_count && fleet->places[index].server) || fleet_find_hold(fleet, index))
+        index++;
+    fleet->no_free_place_below = index;
+    return index;
+}

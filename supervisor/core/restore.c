@@ -1,0 +1,111 @@
+/* Rebuilds the core from its records. */
+#include "core/internal.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void pass_serial(core_t *core, uint64_t serial)
+{
+    if (core->next_serial <= serial)
+        core->next_serial = serial + 1;
+}
+
+void core_restore_host(core_t *core, const host_record_t *record)
+{
+    core->saved = *record;
+}
+
+fleet_t *core_restore_fleet(core_t *core, const fleet_record_t *record, const hold_record_t *holds,
+                            const fleet_spec_t *spec)
+{
+    if (strncmp(record->name, spec->name, sizeof record->name) != 0 || core_find_fleet(core, spec->name))
+        return NULL;
+    hold_record_t *copy = calloc(record->hold_count + 1, sizeof *copy);
+    fleet_t *fleet = copy ? fleet_new(core, record, spec) : NULL;
+    if (!fleet) {
+        free(copy);
+        return NULL;
+    }
+    if (record->hold_count)
+        memcpy(copy, holds, record->hold_count * sizeof *copy);
+    fleet->holds = copy;
+    pass_serial(core, record->serial);
+    return fleet;
+}
+
+revision_t *core_restore_revision(core_t *core, fleet_t *fleet, const revision_record_t *record,
+                                  const fleet_spec_t *spec)
+{
+    revision_t *revision = revision_new(fleet, record, spec);
+    if (!revision)
+        return NULL;
+    if (record->serial == fleet->saved.serving)
+        fleet->serving = revision;
+    if (record->serial == fleet->saved.current) {
+        fleet->current = revision;
+        list_remove(&revision->in_fleet);
+        list_insert_after(&fleet->revisions, &revision->in_fleet);
+    }
+    if (fleet->saved.last_revision_number < record->number)
+        fleet->saved.last_revision_number = record->number;
+    pass_serial(core, record->serial);
+    return revision;
+}
+
+server_t *core_restore_server(core_t *core, revision_t *revision, const server_record_t *record)
+{
+    if (record->index >= 4 * SPEC_MAX_SERVERS || record->stop_step > STOP_STEP_KILLED ||
+        record->stop_cause >= EXIT_CAUSE_COUNT || !memchr(record->cause, '\0', sizeof record->cause))
+        return NULL;
+    server_t *server = server_new(core, revision, record);
+    if (!server)
+        return NULL;
+    /* So that carrying on is not announced as a change. */
+    if (record->stop_step)
+        server->state = SERVER_STOPPING;
+    else if (record->drain_reasons)
+        server->state = SERVER_DRAINING;
+    server->orders_given = 0x80 | (record->drain_reasons != 0);
+    server_count(server, server->state);
+    pass_serial(core, record->serial);
+    return server;
+}
+
+allocation_t *core_restore_allocation(core_t *core, server_t *server, const allocation_record_t *record,
+                                      const char *key, const char *context)
+{
+    if (record->slot >= server->revision->spec->slots || server->slots[record->slot].allocation ||
+        record->key_length > ALLOCATION_MAX_KEY || record->context_length > ALLOCATION_MAX_CONTEXT ||
+        !memchr(record->id, '\0', sizeof record->id))
+        return NULL;
+    allocation_t *allocation = allocation_new(server, record, key, context);
+    if (allocation)
+        allocation_attach(core, allocation);
+    return allocation;
+}
+
+int core_finish_restoring(core_t *core, problem_t *problem)
+{
+    list_for_each (node, &core->fleets) {
+        fleet_t *fleet = fleet_at(node);
+        if (!fleet->current)
+            return problem_set(problem, "fleet %s lacks its current revision", fleet->saved.name);
+    }
+    return 0;
+}
+
+void core_adopted(core_t *core, server_t *server, int64_t now_ms)
+{
+    core->now_ms = now_ms;
+    /* The ledger has no record of a free slot. A game that lies about one confuses only itself. */
+    for (uint32_t slot = 0; slot < server->revision->spec->slots; slot++)
+        if (!server->slots[slot].allocation)
+            server->slots[slot].generation = EFFECT(core, read_slot, server, slot) >> 8;
+    if (!spec_uses_cell(server->revision->spec))
+        server_become_ready(core, server);
+    server_read_requests(core, server);
+    server_update(core, server);
+    /* The other steps are not repeated: to some games a second signal means "do not save". */
+    if (server->saved.stop_step == STOP_STEP_KILLED)
+        server_take_stop_step(core, server, STOP_STEP_KILLED);
+}

@@ -1,0 +1,195 @@
+/* The slot protocol. Game and supervisor both change a slot's word by compare-and-swap, and only the supervisor raises
+ * its generation. The ledger says which allocation a slot holds; the cell says what the game has done about it. */
+#include "core/internal.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MAX_LOOKS = 8 /* the longest honest sequence takes 5, so only a game that keeps swapping uses them up */
+};
+
+typedef enum {
+    LOOK_SETTLED,
+    LOOK_AGAIN,
+    LOOK_DAMAGED,
+} look_t;
+
+void slot_set_state(server_t *server, uint32_t slot, slot_state_t state)
+{
+    server->slots_in_state[server->slots[slot].state]--;
+    server->slots_in_state[state]++;
+    server->slots[slot].state = state;
+}
+
+bool slot_move(core_t *core, server_t *server, uint32_t slot, slot_state_t from, slot_state_t to)
+{
+    const uint64_t generation = server->slots[slot].generation << 8;
+    return EFFECT(core, swap_slot, server, slot, generation | from, generation | to);
+}
+
+allocation_t *slot_record_allocation(core_t *core, server_t *server, uint32_t slot, const allocation_request_t *request,
+                                     problem_t *problem)
+{
+    allocation_record_t record = {
+        .server = server->saved.serial,
+        .generation = server->slots[slot].generation,
+        .fingerprint = request->fingerprint,
+        .since_ms = core->now_ms,
+        .slot = slot,
+        .match_number = server->saved.matches + 1,
+        .key_length = request->key ? (uint32_t)strlen(request->key) : 0,
+        .context_length = request->context ? (uint32_t)strlen(request->context) : 0,
+    };
+    name_allocation(core, record.id);
+    allocation_t *allocation = allocation_new(server, &record, request->key, request->context);
+    if (!allocation) {
+        problem_set(problem, "out of memory");
+        return NULL;
+    }
+    if (EFFECT(core, save_allocation, allocation, problem) < 0) {
+        free(allocation);
+        return NULL;
+    }
+    allocation_attach(core, allocation);
+    return allocation;
+}
+
+bool slot_publish(core_t *core, allocation_t *allocation, slot_state_t from)
+{
+    EFFECT(core, fill_slot, allocation);
+    if (!slot_move(core, allocation->server, allocation->saved.slot, from, SLOT_ALLOCATED))
+        return false;
+    EFFECT(core, announce_slot, allocation->server, allocation->saved.slot);
+    return true;
+}
+
+/* `why` of NULL is for an allocation that nobody has heard of. */
+void allocation_drop(core_t *core, allocation_t *allocation, const char *why)
+{
+    if (why)
+        note_that(core, (note_t){.type = NOTE_ENDED, .server = allocation->server, .allocation = allocation},
+                  "slot %u ended: %s", allocation->saved.slot, why);
+    EFFECT(core, forget_allocation, allocation);
+    allocation_free(core, allocation);
+}
+
+static void finish_match(core_t *core, server_t *server, allocation_t *allocation)
+{
+    server->saved.finished_a_match = true;
+    EFFECT(core, save_server, server);
+    allocation_drop(core, allocation, allocation_is_released(allocation) ? "released" : "the match is over");
+    rollout_prove(core, server->revision);
+}
+
+static look_t look_at_released(core_t *core, server_t *server, const allocation_t *allocation)
+{
+    if (allocation->saved.release_deadline_ms > core->now_ms)
+        return LOOK_SETTLED;
+    if (spec_uses_cell(server->revision->spec))
+        server_mark_draining(core, server, DRAIN_SPENT, "it did not end a released allocation");
+    slot_move(core, server, allocation->saved.slot, SLOT_RELEASED, SLOT_ENDED);
+    return LOOK_AGAIN;
+}
+
+static look_t look_at_occupied(core_t *core, server_t *server, allocation_t *allocation, unsigned state)
+{
+    const uint32_t slot = allocation->saved.slot;
+    switch (state) {
+    case SLOT_CLAIMED:
+    case SLOT_SELF: /* committed, and not published yet */
+        slot_publish(core, allocation, (slot_state_t)state);
+        return LOOK_AGAIN;
+    case SLOT_ALLOCATED:
+        if (!allocation_is_released(allocation))
+            return LOOK_SETTLED;
+        if (slot_move(core, server, slot, SLOT_ALLOCATED, SLOT_RELEASED))
+            EFFECT(core, announce_slot, server, slot);
+        return LOOK_AGAIN;
+    case SLOT_RELEASED:
+        return allocation_is_released(allocation) ? look_at_released(core, server, allocation) : LOOK_DAMAGED;
+    case SLOT_ENDED:
+        finish_match(core, server, allocation);
+        slot_set_state(server, slot, SLOT_CLOSED);
+        return LOOK_AGAIN;
+    default:
+        return LOOK_DAMAGED;
+    }
+}
+
+static look_t accept_self_allocation(core_t *core, server_t *server, uint32_t slot)
+{
+    problem_t ignored;
+    allocation_t *allocation = slot_record_allocation(core, server, slot, &(allocation_request_t){0}, &ignored);
+    if (!allocation) {
+        slot_set_state(server, slot, SLOT_SELF);
+        server->must_look_again = true;
+        return LOOK_SETTLED;
+    }
+    note_that(core, (note_t){.type = NOTE_ALLOCATED, .server = server, .allocation = allocation},
+              "slot %u allocated by the game itself", slot);
+    return LOOK_AGAIN;
+}
+
+static look_t look_at_vacant(core_t *core, server_t *server, uint32_t slot, unsigned state)
+{
+    const slot_state_t wanted = server_is_open(server) ? SLOT_FREE : SLOT_CLOSED;
+    const uint64_t generation = server->slots[slot].generation;
+    if (state == SLOT_SELF)
+        return accept_self_allocation(core, server, slot);
+    if (state == wanted || (state == SLOT_RESERVED && sooner(NEVER, server->reserve_until_ms) > core->now_ms)) {
+        slot_set_state(server, slot, (slot_state_t)state);
+        return LOOK_SETTLED;
+    }
+    switch (state) {
+    case SLOT_FREE:
+    case SLOT_CLOSED:
+    case SLOT_RESERVED:
+        slot_move(core, server, slot, (slot_state_t)state, wanted);
+        return LOOK_AGAIN;
+    case SLOT_CLAIMED: /* never committed */
+    case SLOT_ENDED:
+        if (EFFECT(core, swap_slot, server, slot, generation << 8 | state, (generation + 1) << 8 | wanted))
+            server->slots[slot].generation++;
+        return LOOK_AGAIN;
+    default:
+        return LOOK_DAMAGED;
+    }
+}
+
+static look_t look_at_slot(core_t *core, server_t *server, uint32_t slot)
+{
+    const uint64_t word = EFFECT(core, read_slot, server, slot);
+    allocation_t *allocation = server->slots[slot].allocation;
+    if (word >> 8 != server->slots[slot].generation)
+        return LOOK_DAMAGED;
+    return allocation ? look_at_occupied(core, server, allocation, word & 0xff)
+                      : look_at_vacant(core, server, slot, word & 0xff);
+}
+
+static bool reconcile_slot(core_t *core, server_t *server, uint32_t slot)
+{
+    for (int looks = 0; looks < MAX_LOOKS; looks++) {
+        const look_t look = look_at_slot(core, server, slot);
+        if (look != LOOK_AGAIN)
+            return look == LOOK_SETTLED;
+    }
+    if (!server->slots[slot].allocation)
+        slot_set_state(server, slot, SLOT_RESERVED);
+    server->must_look_again = true;
+    return true;
+}
+
+/* False if the cell holds what no game can honestly have put there. */
+bool slots_reconcile(core_t *core, server_t *server)
+{
+    server->must_look_again = false;
+    for (bool again = true; again;) {
+        const bool was_open = server_is_open(server);
+        for (uint32_t slot = 0; slot < server->revision->spec->slots; slot++)
+            if (!reconcile_slot(core, server, slot))
+                return false;
+        again = was_open && !server_is_open(server); /* a later slot has ended what earlier ones were opened for */
+    }
+    return true;
+}
