@@ -101,10 +101,12 @@ static int prepare(core_t *core, entry_t *entry, problem_t *problem)
 
 static void take_back(core_t *core, const entry_t *entry)
 {
-    if (entry->fleet_is_new)
+    if (entry->fleet_is_new) {
         fleet_drop(core, entry->fleet);
-    else if (entry->revision_is_new)
+    } else if (entry->revision_is_new) {
         fleet_drop_revision(core, entry->revision);
+        entry->fleet->saved.last_revision_number--;
+    }
 }
 
 static void apply(core_t *core, const entry_t *entry)

@@ -98,9 +98,7 @@ void core_exited(core_t *core, server_t *server, exit_cause_t cause, const char 
     end_allocations(core, server);
     note_that(core, (note_t){NOTE_SERVER_EXITED, is_trouble, cause, .server = server}, "%s", text);
     if (stalls)
-        note_that(core, (note_t){NOTE_ROLLOUT_STALLED, true, .fleet = fleet},
-                  "revision %u is stalled, and revision %u keeps serving: its server %s", fleet->current->saved.number,
-                  fleet->serving->saved.number, text);
+        rollout_note_stall(core, fleet, text);
     EFFECT(core, forget_server, server);
     server_vacate(core, server);
     server_update(core, server);

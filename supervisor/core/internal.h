@@ -112,6 +112,7 @@ void fleet_set_lent(core_t *core, fleet_t *fleet, uint32_t lent);
 void rollout_begin(core_t *core, fleet_t *fleet, revision_t *revision);
 void rollout_prove(core_t *core, revision_t *revision);
 bool rollout_stall_if_lent(core_t *core, fleet_t *fleet);
+void rollout_note_stall(core_t *core, fleet_t *fleet, const char *text);
 void rollout_plan_trial(core_t *core, fleet_t *fleet, problem_t *obstacle);
 void rollout_plan(core_t *core, fleet_t *fleet, problem_t *obstacle);
 

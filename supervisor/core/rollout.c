@@ -2,6 +2,7 @@
  * serving. Once it is proven, the old servers go as the new ones become ready. */
 #include "core/internal.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static uint32_t configured_surge(const fleet_t *fleet)
@@ -95,6 +96,13 @@ bool rollout_stall_if_lent(core_t *core, fleet_t *fleet)
     return true;
 }
 
+void rollout_note_stall(core_t *core, fleet_t *fleet, const char *text)
+{
+    note_that(core, (note_t){NOTE_ROLLOUT_STALLED, true, .fleet = fleet},
+              "revision %u is stalled, and revision %u keeps serving: its server %s", fleet->current->saved.number,
+              fleet->serving->saved.number, text);
+}
+
 /* The one server that lets old clients still find their version. */
 static bool is_last_kept(const core_t *core, const server_t *server)
 {
@@ -123,10 +131,36 @@ static uint32_t stop_idle(core_t *core, fleet_t *fleet, uint32_t count, bool dra
     return stopped;
 }
 
-static bool may_lend(const fleet_t *fleet, uint32_t extra)
+/* A loan that did not help is not repeated, unless it is only that the fleet has come to want fewer servers. */
+static bool may_lend(const fleet_t *fleet, uint32_t extra, const problem_t *obstacle)
 {
-    return !fleet->lent && !fleet->tally.in_state[SERVER_STOPPING] && !not_yet_up(&fleet->current->tally) &&
-           fleet_load(fleet) <= fleet->wanted + extra;
+    const bool is_void = !obstacle->text[0] && tally_active(&fleet->tally) >= fleet->wanted;
+    return (!fleet->lent || is_void) && !fleet->tally.in_state[SERVER_STOPPING] &&
+           !not_yet_up(&fleet->current->tally) && fleet_load(fleet) <= fleet->wanted + extra;
+}
+
+/* On a host that is past max_servers, a server that the fleet can spare frees no place, and so another may follow. */
+static void lend(core_t *core, fleet_t *fleet, uint32_t stopped)
+{
+    const bool is_overfull = core->spec.max_servers && core->processes + core->lent > core->spec.max_servers;
+    fleet_set_lent(core, fleet, is_overfull && tally_active(&fleet->tally) >= fleet->wanted ? 0 : stopped);
+}
+
+/* A lent place is left alone until the trial has had its chance there. One that could not even start has failed. */
+static void refill_serving(core_t *core, fleet_t *fleet, uint32_t extra, problem_t *obstacle)
+{
+    const uint32_t awaited = fleet->tally.in_state[SERVER_STOPPING] ? fleet->lent : 0;
+    if (outdated_active(fleet) + awaited >= fleet->wanted)
+        return;
+    if (fleet_grow(core, fleet->serving, extra, obstacle) != LAUNCH_DONE || !fleet->lent || !obstacle->text[0] ||
+        outdated_active(fleet) < fleet->wanted)
+        return;
+    fleet_clear_failure(fleet);
+    fleet->saved.stalled = true;
+    fleet->failure.of_new_revision = true;
+    snprintf(fleet->failure.text, sizeof fleet->failure.text, "could not start: %.180s", obstacle->text);
+    fleet_save(core, fleet);
+    rollout_note_stall(core, fleet, fleet->failure.text);
 }
 
 void rollout_plan_trial(core_t *core, fleet_t *fleet, problem_t *obstacle)
@@ -141,13 +175,12 @@ void rollout_plan_trial(core_t *core, fleet_t *fleet, problem_t *obstacle)
         const launch_result_t result = fleet_grow(core, fleet->current, extra, obstacle);
         if (result == LAUNCH_DONE)
             return;
-        if (result == LAUNCH_NO_ROOM && may_lend(fleet, extra)) {
-            fleet_set_lent(core, fleet, stop_idle(core, fleet, 1, false));
+        if (result == LAUNCH_NO_ROOM && may_lend(fleet, extra, obstacle)) {
+            lend(core, fleet, stop_idle(core, fleet, 1, false));
             fleet->look_again_ms = core->now_ms + LOOK_AGAIN_MS; /* players leave without notice */
         }
     }
-    if (outdated_active(fleet) < fleet->wanted)
-        fleet_grow(core, fleet->serving, has_trial && extra, obstacle);
+    refill_serving(core, fleet, has_trial && extra, obstacle);
 }
 
 static void drain_all_but_idle(core_t *core, revision_t *revision)
@@ -202,8 +235,8 @@ void rollout_plan(core_t *core, fleet_t *fleet, problem_t *obstacle)
     if (active >= fleet->wanted) {
         fleet_set_lent(core, fleet, 0);
         refill_kept(core, fleet, extra);
-    } else if (fleet_grow(core, current, extra, obstacle) == LAUNCH_NO_ROOM && may_lend(fleet, extra)) {
+    } else if (fleet_grow(core, current, extra, obstacle) == LAUNCH_NO_ROOM && may_lend(fleet, extra, obstacle)) {
         const uint32_t missing = fleet->wanted - active, batch = fleet_batch_size(fleet);
-        fleet_set_lent(core, fleet, stop_idle(core, fleet, missing < batch ? missing : batch, true));
+        lend(core, fleet, stop_idle(core, fleet, missing < batch ? missing : batch, true));
     }
 }

@@ -131,13 +131,21 @@ static look_t accept_self_allocation(core_t *core, server_t *server, uint32_t sl
     return LOOK_AGAIN;
 }
 
+/* The game writes the deadline before the slot, so the one that was read earlier may be of an earlier reservation. */
+static bool reservation_stands(core_t *core, server_t *server)
+{
+    if (sooner(NEVER, server->reserve_until_ms) <= core->now_ms)
+        server->reserve_until_ms = EFFECT(core, read_requests, server).reserve_until_ms;
+    return sooner(NEVER, server->reserve_until_ms) > core->now_ms;
+}
+
 static look_t look_at_vacant(core_t *core, server_t *server, uint32_t slot, unsigned state)
 {
     const slot_state_t wanted = server_is_open(server) ? SLOT_FREE : SLOT_CLOSED;
     const uint64_t generation = server->slots[slot].generation;
     if (state == SLOT_SELF)
         return accept_self_allocation(core, server, slot);
-    if (state == wanted || (state == SLOT_RESERVED && sooner(NEVER, server->reserve_until_ms) > core->now_ms)) {
+    if (state == wanted || (state == SLOT_RESERVED && reservation_stands(core, server))) {
         slot_set_state(server, slot, (slot_state_t)state);
         return LOOK_SETTLED;
     }
