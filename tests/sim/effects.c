@@ -1,0 +1,254 @@
+/* The core's effects on the fake world. The supervisor can die before any of them. */
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+
+#include "world.h"
+
+static world_t *enter(void *context)
+{
+    supervisor_may_crash(context);
+    return context;
+}
+
+static game_t *enter_game(void *context, const server_t *server)
+{
+    const world_t *world = enter(context);
+    game_t *game = server->attachment.data;
+    require(world, game && game->exists && game->server == server, "an effect names %s, which is gone", server->id);
+    return game;
+}
+
+/* A game runs on another core, so it can act between any two looks at its cell. */
+static game_t *enter_cell(void *context, const server_t *server)
+{
+    world_t *world = context;
+    game_t *game = enter_game(world, server);
+    if (chance(world, world->faults.races))
+        game_make_a_request(world, game);
+    return game;
+}
+
+/* ---- The ledger */
+
+static void save_host(void *context)
+{
+    world_t *world = enter(context);
+    world->saved_host = world->core->saved;
+}
+
+static int save_fleet(void *context, fleet_t *fleet, problem_t *problem)
+{
+    return ledger_save_fleet(enter(context), fleet, problem);
+}
+
+static int save_revision(void *context, revision_t *revision, problem_t *problem)
+{
+    return ledger_save_revision(enter(context), revision, problem);
+}
+
+static void save_server(void *context, server_t *server)
+{
+    game_t *game = enter_game(context, server);
+    game->record = server->saved;
+    if (game->record.stop_step != STOP_STEP_NONE)
+        check_stop(context, game);
+}
+
+static int save_allocation(void *context, allocation_t *allocation, problem_t *problem)
+{
+    enter_game(context, allocation->server);
+    return ledger_save_allocation(context, allocation, problem);
+}
+
+static void forget_fleet(void *context, fleet_t *fleet)
+{
+    require(enter(context), fleet->attachment.data, "a fleet is forgotten that was never saved");
+    *(saved_fleet_t *)fleet->attachment.data = (saved_fleet_t){0};
+}
+
+static void forget_revision(void *context, revision_t *revision)
+{
+    world_t *world = enter(context);
+    require(world, revision->attachment.data, "a revision is forgotten that was never saved");
+    *(saved_revision_t *)revision->attachment.data = (saved_revision_t){0};
+}
+
+static void forget_server(void *context, server_t *server)
+{
+    game_t *game = enter_game(context, server);
+    require(context, !game->alive, "%s is forgotten while it runs", game->id);
+    for (uint32_t slot = 0; slot < MAX_SLOTS; slot++)
+        require(context, !game->slots[slot].is_recorded, "%s is forgotten before its allocation", game->id);
+    game->exists = false;
+}
+
+static void forget_allocation(void *context, allocation_t *allocation)
+{
+    game_slot_t *slot = &enter_game(context, allocation->server)->slots[allocation->saved.slot];
+    require(context, slot->is_recorded, "an allocation is forgotten that is not in the ledger");
+    slot->is_recorded = false;
+}
+
+/* ---- Readers */
+
+static void show_fleet(void *context, fleet_t *fleet)
+{
+    require(enter(context), fleet->attachment.data, "a fleet is shown before it is saved");
+}
+
+static void show_server(void *context, server_t *server)
+{
+    enter_game(context, server);
+}
+
+static void note(void *context, const note_t *news)
+{
+    world_t *world = enter(context);
+    trace(world, "  %s %s: %s", note_type_name(news->type), news->server ? news->server->id : "", news->message);
+    world->notes[news->type]++;
+    if (news->type == NOTE_SERVER_EXITED)
+        world->exits[news->exit_cause]++;
+    if (news->is_trouble || news->type == NOTE_SERVER_STOPPING || news->type == NOTE_SERVER_EXITED)
+        require(world, *news->message, "%s names no cause", note_type_name(news->type));
+}
+
+/* ---- The machine */
+
+static bool may_launch(void *context)
+{
+    world_t *world = enter(context);
+    world->owes_resume |= chance(world, world->faults.deferred_launches);
+    return !world->owes_resume;
+}
+
+static bool memory_is_short(void *context)
+{
+    return enter(context)->faults.memory_is_short;
+}
+
+static bool port_is_free(void *context, uint16_t port)
+{
+    return !enter(context)->faults.stranger_holds[port - FIRST_PORT];
+}
+
+static uint64_t random_number(void *context)
+{
+    return roll(context);
+}
+
+/* ---- Processes */
+
+static int launch(void *context, server_t *server, problem_t *problem)
+{
+    world_t *world = enter(context);
+    check_launch(world, server);
+    world->launches++;
+    if (server->revision->spec->version[0] == VERSION_MISSING || chance(world, world->faults.failed_launches))
+        return problem_set(problem, "the program is missing");
+    const game_t *game = game_start(world, server);
+    trace(world, "  launch %s: index %u, %s", game->id, game->record.index, game->spec.version);
+    return 0;
+}
+
+static void send_signal(void *context, server_t *server, int signal_number)
+{
+    game_t *game = enter_game(context, server);
+    check_stop(context, game);
+    game->last_signal = signal_number;
+    if (signal_number == SIGKILL)
+        game_exit(context, game, EXIT_CAUSE_CRASHED);
+}
+
+static void console(void *context, server_t *server, const char *line)
+{
+    game_t *game = enter_game(context, server);
+    require(context, strcmp(line, server->fleet->spec->stop_command) == 0, "a stray console line: %s", line);
+    check_stop(context, game);
+    game->console_lines++;
+}
+
+/* ---- Cells */
+
+static requests_t read_requests(void *context, server_t *server)
+{
+    const game_t *game = enter_cell(context, server);
+    return game->requests.damaged ? (requests_t){.damaged = true} : game->requests;
+}
+
+static int64_t read_players(void *context, server_t *server)
+{
+    const game_t *game = enter_cell(context, server);
+    return game->requests.damaged ? 0 : game->players;
+}
+
+static uint64_t read_slot(void *context, server_t *server, uint32_t slot)
+{
+    const game_t *game = enter_cell(context, server);
+    require(context, slot < game->spec.slots, "%s has no slot %u", game->id, slot);
+    return game->requests.damaged ? SLOT_CLOSED : game->slots[slot].word;
+}
+
+static bool swap_slot(void *context, server_t *server, uint32_t slot, uint64_t expected, uint64_t desired)
+{
+    game_t *game = enter_cell(context, server);
+    const bool swaps = !game->requests.damaged && game->slots[slot].word == expected;
+    trace(context, "    %s slot %u: %03" PRIx64 " to %03" PRIx64 "%s", game->id, slot, expected, desired,
+          swaps ? "" : ", lost");
+    if (swaps) {
+        check_swap(context, game, slot, desired);
+        game->slots[slot].word = desired;
+    }
+    return swaps;
+}
+
+static void fill_slot(void *context, const allocation_t *allocation)
+{
+    game_slot_t *slot = &enter_cell(context, allocation->server)->slots[allocation->saved.slot];
+    text_copy(slot->filled, sizeof slot->filled, allocation->saved.id);
+}
+
+static void announce_slot(void *context, server_t *server, uint32_t slot)
+{
+    const game_t *game = enter_cell(context, server);
+    require(context, game->slots[slot].is_recorded, "%s hears of a slot that has no allocation", game->id);
+}
+
+static void give_orders(void *context, server_t *server, bool drain, bool stop)
+{
+    game_t *game = enter_cell(context, server);
+    require(context, stop || !game->told_to_stop, "the stop of %s is taken back", game->id);
+    if (stop)
+        check_stop(context, game);
+    game->told_to_drain = drain;
+    game->told_to_stop = stop;
+}
+
+const effects_t world_effects = {
+    .save_host = save_host,
+    .save_fleet = save_fleet,
+    .save_revision = save_revision,
+    .save_server = save_server,
+    .save_allocation = save_allocation,
+    .forget_fleet = forget_fleet,
+    .forget_revision = forget_revision,
+    .forget_server = forget_server,
+    .forget_allocation = forget_allocation,
+    .show_fleet = show_fleet,
+    .show_server = show_server,
+    .note = note,
+    .may_launch = may_launch,
+    .memory_is_short = memory_is_short,
+    .port_is_free = port_is_free,
+    .random = random_number,
+    .launch = launch,
+    .signal = send_signal,
+    .console = console,
+    .read_requests = read_requests,
+    .read_players = read_players,
+    .read_slot = read_slot,
+    .swap_slot = swap_slot,
+    .fill_slot = fill_slot,
+    .announce_slot = announce_slot,
+    .give_orders = give_orders,
+};

@@ -1,0 +1,11 @@
+/* The core's memory. The linker sends its calls here, because a crash can leave it in no state to free itself. */
+#pragma once
+
+#include <stddef.h>
+
+size_t heap_block_count(void);
+void heap_free_all(void);
+
+/* Memory that outlives a crash. */
+void *heap_lasting_calloc(size_t count, size_t size) __asm__("__real_calloc");
+void heap_lasting_free(void *memory) __asm__("__real_free");

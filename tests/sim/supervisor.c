@@ -1,0 +1,222 @@
+/* The daemon's part: it feeds the core, dies and comes back. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "heap.h"
+#include "world.h"
+
+enum {
+    MAX_STEPS_AT_ONCE = 2000
+};
+
+void supervisor_step(world_t *world)
+{
+    for (int steps = 0; steps < MAX_STEPS_AT_ONCE; steps++) {
+        world->step_at_ms = core_step(world->core, world->now_ms);
+        if (world->step_at_ms > world->now_ms)
+            return;
+    }
+    world_fail(world, "the core spins");
+}
+
+static void report_exit(world_t *world, game_t *game, exit_cause_t cause)
+{
+    core_exited(world->core, game->server, cause, "ended", world->now_ms);
+}
+
+/* ---- Life and death */
+
+static bool configure(world_t *world, const config_t *config)
+{
+    const config_t *before = world->in_force;
+    world->in_force = config;
+    problem_t problem = {{0}};
+    if (core_configure(world->core, &config->host, config->fleets, config->fleet_count, NULL, NULL, world->now_ms,
+                       &problem) == 0)
+        return true;
+    trace(world, "refused: %s", problem.text);
+    require(world, *problem.text, "a reload is refused without a cause");
+    world->in_force = before;
+    return false;
+}
+
+void supervisor_start(world_t *world)
+{
+    trace(world, "the supervisor starts");
+    world->core = core_new(&world_effects, world, ++world->last_serial << 32);
+    world->sampled_ms = world->now_ms;
+    ledger_restore(world);
+    for_each_game(game, world)
+    {
+        game->is_executed = true;
+        if (game->alive)
+            core_adopted(world->core, game->server, world->now_ms);
+        else
+            report_exit(world, game, EXIT_CAUSE_UNKNOWN);
+    }
+    const config_t *config = world->in_force ? world->in_force : ledger_add_config(world);
+    while (!configure(world, config))
+        require(world, world->faults.failed_saves, "a configuration is refused for no fault");
+    supervisor_step(world);
+}
+
+void supervisor_kill(world_t *world)
+{
+    heap_free_all();
+    world->core = NULL;
+    world->owes_resume = world->host_is_stopping = false;
+    for_each_game(game, world) game->server = NULL;
+}
+
+void supervisor_may_crash(world_t *world)
+{
+    if (world->effects_until_crash && --world->effects_until_crash == 0)
+        longjmp(world->crash, 1);
+}
+
+bool supervisor_survives(world_t *world, void (*action)(world_t *world))
+{
+    if (setjmp(world->crash) == 0) {
+        action(world);
+        return true;
+    }
+    trace(world, "the supervisor crashes");
+    world->crashes++;
+    supervisor_kill(world);
+    return false;
+}
+
+/* ---- Callers and the admin */
+
+bool supervisor_reload(world_t *world)
+{
+    trace(world, "reload: max_servers %u, max_starting %u, %d ports", world->file.host.max_servers,
+          world->file.host.max_starting, world->file.host.last_port - world->file.host.first_port + 1);
+    for (const fleet_spec_t *spec = world->file.fleets; spec < world->file.fleets + world->file.fleet_count; spec++)
+        trace(world, "  %s %s: max %u, standby %d, slots %u, ports %u, surge %u, keep_old %" PRId64 "%s%s%s",
+              spec->name, spec->version, spec->max, spec->scales ? (int)spec->standby.value : -1, spec->slots,
+              spec->port_count, spec->surge.value, spec->keep_old_ms, spec->persistent ? ", persistent" : "",
+              spec->fixed_ports ? ", fixed" : "", spec->sdk == SDK_NONE ? ", no SDK" : "");
+    const bool accepted = configure(world, ledger_add_config(world));
+    supervisor_step(world);
+    return accepted;
+}
+
+allocate_result_t supervisor_allocate(world_t *world, const char *fleet, const char *key, allocation_t **allocation)
+{
+    const allocation_request_t request = {.fleet = fleet, .key = key, .fingerprint = hash_text(0, fleet)};
+    problem_t problem = {{0}};
+    trace(world, "allocate %s, key %s", fleet, key ? key : "none");
+    const allocate_result_t result = core_allocate(world->core, &request, allocation, world->now_ms, &problem);
+    supervisor_may_crash(world); /* the answer is lost */
+    if (result == ALLOCATE_DONE || result == ALLOCATE_REPEATED)
+        check_answer(world, fleet, *allocation, result == ALLOCATE_REPEATED);
+    else
+        require(world, *problem.text, "an allocation is refused without a cause");
+    if (result == ALLOCATE_NO_CAPACITY)
+        check_full(world, fleet);
+    supervisor_step(world);
+    return result;
+}
+
+void supervisor_release(world_t *world, allocation_t *allocation)
+{
+    trace(world, "release slot %u of %s", allocation->saved.slot, allocation->server->id);
+    ((game_slot_t *)allocation->attachment.data)->answered[0] = '\0';
+    core_release(world->core, allocation, world->now_ms);
+    supervisor_step(world);
+}
+
+static bool is_target(const game_t *game, const target_t *target)
+{
+    if (target->server || target->is_hold)
+        return game->server == target->server;
+    return !target->fleet || game->server->fleet == target->fleet;
+}
+
+static int64_t cut_time(const world_t *world, const command_t *command)
+{
+    if (command->kind == COMMAND_START || command->kind == COMMAND_UNDRAIN)
+        return NEVER;
+    const target_t *target = &command->target;
+    const bool restarts_a_world = command->kind == COMMAND_RESTART && target->server &&
+                                  target->fleet->spec->persistent && !target->server->slots_in_state[SLOT_ALLOCATED];
+    if (command->now || restarts_a_world)
+        return world->now_ms;
+    int64_t wait_ms = command->deadline_ms;
+    if (!wait_ms && command->kind == COMMAND_STOP && !command->target.fleet)
+        wait_ms = world->in_force->host.drain_timeout_ms;
+    return wait_ms ? world->now_ms + wait_ms : NEVER;
+}
+
+bool supervisor_command(world_t *world, const char *target, command_t command)
+{
+    static const char *const names[] = {"stop", "start", "restart", "drain", "undrain"};
+    if (target && !core_find_target(world->core, target, &command.target))
+        return false;
+    trace(world, "%s %s%s, deadline %" PRId64, names[command.kind], target ? target : "--host",
+          command.now ? " now" : "", command.deadline_ms);
+    for_each_game(game, world) if (is_target(game, &command.target)) game->may_be_cut_at_ms =
+        sooner(game->may_be_cut_at_ms, cut_time(world, &command));
+    problem_t outcome = {{0}};
+    const bool done = core_command(world->core, &command, world->now_ms, &outcome) == 0;
+    trace(world, "  %s", outcome.text);
+    require(world, *outcome.text, "a command has no answer in words");
+    world->host_is_stopping |= done && !target && command.kind == COMMAND_STOP;
+    supervisor_step(world);
+    return done;
+}
+
+/* ---- The loop */
+
+static void deliver_news(world_t *world, game_t *game)
+{
+    if (!game->alive) {
+        report_exit(world, game, game->exit_cause);
+    } else if (!game->is_executed) {
+        game->is_executed = true;
+        core_executed(world->core, game->server, world->now_ms);
+    } else if (game->rung) {
+        game->rung = false;
+        core_read_requests(world->core, game->server, world->now_ms);
+    }
+}
+
+void supervisor_catch_up(world_t *world)
+{
+    if (world->owes_resume) {
+        world->owes_resume = false;
+        core_resume_launches(world->core);
+    }
+    for_each_game(game, world) deliver_news(world, game);
+    supervisor_step(world);
+}
+
+static void sample(world_t *world)
+{
+    for_each_game(game, world)
+    {
+        pulse_t pulse = {.damaged = true};
+        if (!game->requests.damaged)
+            pulse = (pulse_t){.beat = game->requests.beat, .request_sequence = game->requests.sequence};
+        core_sample(world->core, game->server, &pulse, world->now_ms - world->sampled_ms, world->now_ms);
+    }
+    world->sampled_ms = world->now_ms;
+}
+
+/* The games go on whether or not a supervisor runs. */
+void world_run(world_t *world, int64_t duration_ms)
+{
+    const int64_t end_ms = world->now_ms + duration_ms;
+    while (world->now_ms < end_ms) {
+        world->now_ms = world->core ? sooner(sooner(end_ms, world->step_at_ms), world->sampled_ms + SAMPLE_MS)
+                                    : sooner(end_ms, world->now_ms + SAMPLE_MS);
+        for_each_game(game, world) game_run(world, game);
+        if (!world->core)
+            continue;
+        if (world->now_ms >= world->sampled_ms + SAMPLE_MS)
+            sample(world);
+        supervisor_catch_up(world);
+        audit(world);
+    }
+}

@@ -1,0 +1,191 @@
+/* A fake machine around the real core: games with cells, a ledger, callers and an event loop, all run from one seed.
+ * It checks the promises from its own view, at each effect and after each step. */
+#pragma once
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "base/text.h"
+#include "core/core.h"
+
+enum {
+    MAX_FLEETS = 4,
+    MAX_SLOTS = 4,
+    MAX_GAMES = 96,
+    MAX_REVISIONS = MAX_GAMES + 2 * MAX_FLEETS,
+    MAX_CONFIGS = MAX_REVISIONS + MAX_FLEETS + 2,
+    FIRST_PORT = 7000,
+    WORLD_PORTS = 512,
+    KEY_SIZE = 16,
+    SAMPLE_MS = 250,
+    SECOND = 1000,
+};
+
+/* The first letter of a fleet's version says what its games are like; any other letter is a good game. */
+enum {
+    VERSION_CRASHES = 'c',     /* before it is ready */
+    VERSION_NEVER_READY = 'n', /* and never exits by itself */
+    VERSION_MISSING = 'm',     /* cannot be launched */
+};
+
+typedef struct {
+    host_spec_t host;
+    uint32_t fleet_count;
+    fleet_spec_t fleets[MAX_FLEETS];
+} config_t;
+
+typedef struct {
+    uint64_t word;
+    char filled[ALLOCATION_ID_SIZE];
+    uint64_t given_word; /* the last word that published an allocation */
+
+    bool is_recorded; /* in the ledger */
+    allocation_record_t record;
+    char key[KEY_SIZE];
+
+    char answered[ALLOCATION_ID_SIZE]; /* what a caller was told and still relies on, or "" */
+} game_slot_t;
+
+/* A process, its cell and its part of the ledger. */
+typedef struct {
+    bool exists; /* from launch to forget_server */
+    bool alive, is_executed;
+    exit_cause_t exit_cause;
+    server_t *server;
+    server_record_t record;
+    fleet_spec_t spec; /* as launched */
+    char id[SERVER_ID_SIZE];
+
+    game_slot_t slots[MAX_SLOTS];
+    requests_t requests;
+    int64_t players;
+    bool rung, told_to_drain, told_to_stop;
+    int last_signal;
+    uint32_t console_lines, matches;
+
+    int64_t ready_at_ms;
+    bool hangs, has_scribbled, never_polls, ignores_stop, ignores_signals, ignores_release;
+
+    int64_t may_be_cut_at_ms; /* by a deadline or a `now` of the admin's */
+    bool is_stopping;
+} game_t;
+
+typedef struct {
+    fleet_record_t record; /* a serial of 0 is an empty entry */
+    hold_record_t holds[MAX_GAMES];
+    const fleet_spec_t *spec;
+} saved_fleet_t;
+
+typedef struct {
+    revision_record_t record;
+    const fleet_spec_t *spec;
+} saved_revision_t;
+
+/* In percent, where it is a number. */
+typedef struct {
+    uint32_t races, failed_saves, failed_launches, deferred_launches, odd_games;
+    bool memory_is_short;
+    bool stranger_holds[WORLD_PORTS];
+} faults_t;
+
+typedef struct {
+    uint64_t seed, dice;
+    bool traces;
+    int64_t now_ms, sampled_ms, step_at_ms;
+    faults_t faults;
+
+    config_t file;            /* edit it, then reload */
+    const config_t *in_force; /* the last one that was accepted */
+    config_t *configs[MAX_CONFIGS];
+
+    core_t *core; /* NULL while no supervisor runs */
+    bool owes_resume, host_is_stopping;
+    uint32_t effects_until_crash; /* 0: it does not crash */
+    jmp_buf crash;
+
+    host_record_t saved_host;
+    saved_fleet_t saved_fleets[MAX_FLEETS];
+    saved_revision_t saved_revisions[MAX_REVISIONS];
+    game_t games[MAX_GAMES];
+    uint32_t games_used; /* the entries past it are empty */
+
+    uint64_t last_serial;
+    uint32_t launches, crashes, notes[NOTE_TYPE_COUNT], exits[EXIT_CAUSE_COUNT];
+} world_t;
+
+#define for_each_game(game, world)                                                                                     \
+    for (game_t * (game) = next_game(world, (world)->games); (game); (game) = next_game(world, (game) + 1))
+
+#define require(world, condition, ...) ((condition) ? (void)0 : world_fail(world, __VA_ARGS__))
+
+static inline slot_state_t word_state(uint64_t word)
+{
+    return (slot_state_t)(word & 0xff);
+}
+
+/* world.c */
+void world_begin(world_t *world, uint64_t seed);
+void world_end(world_t *world);
+__attribute__((format(printf, 2, 3), noreturn)) void world_fail(const world_t *world, const char *format, ...);
+__attribute__((format(printf, 2, 3))) void trace(const world_t *world, const char *format, ...);
+uint64_t roll(world_t *world);
+uint32_t below(world_t *world, uint32_t limit);
+bool chance(world_t *world, uint32_t percent);
+fleet_spec_t plain_fleet(const char *name, uint32_t count);
+void set_version(fleet_spec_t *spec, const char *version);
+
+/* games.c */
+game_t *next_game(world_t *world, game_t *from);
+game_t *game_start(world_t *world, server_t *server);
+void game_run(world_t *world, game_t *game);
+void game_exit(world_t *world, game_t *game, exit_cause_t cause);
+void game_ready(game_t *game);
+bool game_end_match(game_t *game, uint32_t slot);
+void game_allocate(game_t *game);
+void game_reserve(game_t *game, int64_t until_ms);
+void game_shut_down(game_t *game);
+void game_be_busy(game_t *game, int64_t until_ms);
+void game_scribble(world_t *world, game_t *game);
+void game_make_a_request(world_t *world, game_t *game);
+uint32_t game_count_slots(const game_t *game, slot_state_t state);
+bool game_is_of(const game_t *game, const char *fleet);
+
+/* effects.c */
+extern const effects_t world_effects;
+
+/* ledger.c */
+saved_fleet_t *ledger_find_fleet(world_t *world, const char *name);
+int ledger_save_fleet(world_t *world, fleet_t *fleet, problem_t *problem);
+int ledger_save_revision(world_t *world, revision_t *revision, problem_t *problem);
+int ledger_save_allocation(world_t *world, allocation_t *allocation, problem_t *problem);
+void ledger_restore(world_t *world);
+const config_t *ledger_add_config(world_t *world);
+uint32_t ledger_count_revisions(const world_t *world);
+
+/* supervisor.c: what the daemon does. */
+void supervisor_start(world_t *world);
+void supervisor_kill(world_t *world);
+void supervisor_may_crash(world_t *world);
+bool supervisor_survives(world_t *world, void (*action)(world_t *world));
+void supervisor_step(world_t *world);
+void supervisor_catch_up(world_t *world);
+bool supervisor_reload(world_t *world);
+allocate_result_t supervisor_allocate(world_t *world, const char *fleet, const char *key, allocation_t **allocation);
+void supervisor_release(world_t *world, allocation_t *allocation);
+bool supervisor_command(world_t *world, const char *target, command_t command); /* NULL: the host */
+void world_run(world_t *world, int64_t duration_ms);
+
+/* promises.c: checked as it happens. */
+void check_launch(world_t *world, const server_t *server);
+void check_stop(world_t *world, game_t *game);
+void check_swap(world_t *world, game_t *game, uint32_t slot, uint64_t desired);
+void check_answer(world_t *world, const char *fleet, const allocation_t *allocation, bool is_repeat);
+void check_full(world_t *world, const char *fleet);
+
+/* audit.c: checked between steps. */
+void audit(world_t *world);
+void audit_nothing_is_left(world_t *world);
