@@ -131,19 +131,12 @@ static uint32_t stop_idle(core_t *core, fleet_t *fleet, uint32_t count, bool dra
     return stopped;
 }
 
-/* A loan that did not help is not repeated, unless it is only that the fleet has come to want fewer servers. */
-static bool may_lend(const fleet_t *fleet, uint32_t extra, const problem_t *obstacle)
+/* A loan that did not make room is repeated only if the fleet is not short of a server for it. */
+static bool may_lend(const fleet_t *fleet, uint32_t extra)
 {
-    const bool is_void = !obstacle->text[0] && tally_active(&fleet->tally) >= fleet->wanted;
-    return (!fleet->lent || is_void) && !fleet->tally.in_state[SERVER_STOPPING] &&
+    const bool is_whole = tally_active(&fleet->tally) >= fleet->wanted;
+    return (!fleet->lent || is_whole) && !fleet->tally.in_state[SERVER_STOPPING] &&
            !not_yet_up(&fleet->current->tally) && fleet_load(fleet) <= fleet->wanted + extra;
-}
-
-/* On a host that is past max_servers, a server that the fleet can spare frees no place, and so another may follow. */
-static void lend(core_t *core, fleet_t *fleet, uint32_t stopped)
-{
-    const bool is_overfull = core->spec.max_servers && core->processes + core->lent > core->spec.max_servers;
-    fleet_set_lent(core, fleet, is_overfull && tally_active(&fleet->tally) >= fleet->wanted ? 0 : stopped);
 }
 
 /* A lent place is left alone until the trial has had its chance there. One that could not even start has failed. */
@@ -175,8 +168,8 @@ void rollout_plan_trial(core_t *core, fleet_t *fleet, problem_t *obstacle)
         const launch_result_t result = fleet_grow(core, fleet->current, extra, obstacle);
         if (result == LAUNCH_DONE)
             return;
-        if (result == LAUNCH_NO_ROOM && may_lend(fleet, extra, obstacle)) {
-            lend(core, fleet, stop_idle(core, fleet, 1, false));
+        if (result == LAUNCH_NO_ROOM && may_lend(fleet, extra)) {
+            fleet_set_lent(core, fleet, stop_idle(core, fleet, 1, false));
             fleet->look_again_ms = core->now_ms + LOOK_AGAIN_MS; /* players leave without notice */
         }
     }
@@ -214,6 +207,37 @@ static void refill_kept(core_t *core, fleet_t *fleet, uint32_t extra)
             fleet_grow(core, revision_at(node), extra, &ignored);
 }
 
+static bool holds_fixed_port(const server_t *server, const fleet_spec_t *spec, uint32_t index)
+{
+    for (uint32_t held = 0; held < server->revision->spec->port_count; held++)
+        for (uint32_t i = 0; i < spec->port_count; i++)
+            if (server->saved.ports[held] == spec_fixed_port(spec, i, index))
+                return true;
+    return false;
+}
+
+/* When fixed ports have moved, the next index may need those of an old server, which then goes out of turn. */
+static void clear_fixed_ports(core_t *core, fleet_t *fleet)
+{
+    const uint32_t next = fleet_lowest_free_index(fleet);
+    for (uint32_t index = 0; outdated_active(fleet) && index < fleet->place_count; index++) {
+        server_t *server = fleet->places[index].server;
+        if (server && server->revision != fleet->current && server->state == SERVER_READY &&
+            holds_fixed_port(server, fleet->current->spec, next))
+            server_drain(core, server, DRAIN_OUTDATED, CAUSE_OUTDATED);
+    }
+}
+
+static void make_room(core_t *core, fleet_t *fleet, uint32_t extra, const problem_t *obstacle)
+{
+    if (obstacle->text[0] && fleet->current->spec->fixed_ports)
+        clear_fixed_ports(core, fleet);
+    if (!may_lend(fleet, extra))
+        return;
+    const uint32_t missing = fleet->wanted - tally_active(&fleet->current->tally), batch = fleet_batch_size(fleet);
+    fleet_set_lent(core, fleet, stop_idle(core, fleet, missing < batch ? missing : batch, true));
+}
+
 /* Also plans a fleet that has only its current revision. */
 void rollout_plan(core_t *core, fleet_t *fleet, problem_t *obstacle)
 {
@@ -231,12 +255,10 @@ void rollout_plan(core_t *core, fleet_t *fleet, problem_t *obstacle)
 
     const bool rolling = kept || tally_processes(&fleet->tally) > tally_processes(&current->tally);
     const uint32_t extra = rolling ? fleet_surge(fleet) + kept : 0;
-    const uint32_t active = tally_active(&current->tally);
-    if (active >= fleet->wanted) {
+    if (tally_active(&current->tally) >= fleet->wanted) {
         fleet_set_lent(core, fleet, 0);
         refill_kept(core, fleet, extra);
-    } else if (fleet_grow(core, current, extra, obstacle) == LAUNCH_NO_ROOM && may_lend(fleet, extra, obstacle)) {
-        const uint32_t missing = fleet->wanted - active, batch = fleet_batch_size(fleet);
-        lend(core, fleet, stop_idle(core, fleet, missing < batch ? missing : batch, true));
+    } else if (fleet_grow(core, current, extra, obstacle) == LAUNCH_NO_ROOM) {
+        make_room(core, fleet, extra, obstacle);
     }
 }

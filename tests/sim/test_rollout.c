@@ -208,6 +208,19 @@ static void a_refused_reload_uses_up_no_revision_number(void **state)
     assert_in_range(accepted, 1, 39);
 }
 
+static void an_old_server_gives_up_a_fixed_port_that_a_new_one_needs(void **state)
+{
+    (void)state;
+    arena->persistent = arena->fixed_ports = true;
+    arena->ports[0].first = FIRST_PORT;
+    arena->port_step = 1;
+    launch(4);
+    arena->port_step = 2;
+    roll_out("v2");
+    run(10 * SECOND);
+    assert_int_equal(running("v2"), 4);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -225,6 +238,7 @@ int main(void)
         scenario(a_host_past_max_servers_lends_until_there_is_a_place),
         scenario(a_trial_that_cannot_start_in_a_lent_place_stalls_and_says_why),
         scenario(a_refused_reload_uses_up_no_revision_number),
+        scenario(an_old_server_gives_up_a_fixed_port_that_a_new_one_needs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

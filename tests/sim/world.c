@@ -28,6 +28,17 @@ void world_end(world_t *world)
     }
 }
 
+static void trace_fleet(const world_t *world, const fleet_t *fleet)
+{
+    trace(world, "fleet %s: wants %u, has lent %u; %s", fleet->saved.name, fleet->wanted, fleet->lent, fleet->obstacle);
+    for (uint32_t index = 0; index < fleet->place_count; index++) {
+        const server_t *server = fleet->places[index].server;
+        if (server)
+            trace(world, "  %u: %s, %s, %s", index, server->id, server->revision->spec->version,
+                  server_state_name(server->state));
+    }
+}
+
 void world_fail(const world_t *world, const char *format, ...)
 {
     char text[1024];
@@ -35,7 +46,12 @@ void world_fail(const world_t *world, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
+    if (world->core && world->traces)
+        list_for_each (node, &world->core->fleets)
+            trace_fleet(world, container_of(node, fleet_t, in_host));
     fflush(stdout);
+    if (world->seed)
+        print_error("To replay it: PADDOCK_SIM=%" PRIu64 " PADDOCK_SIM_TRACE=1\n", world->seed);
     fail_msg("seed %" PRIu64 ", at %" PRId64 " ms: %s", world->seed, world->now_ms, text);
     abort();
 }
