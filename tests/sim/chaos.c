@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "heap.h"
+
 enum {
     AUTOMATIC_PORTS = 200,
     FIXED_PORTS_PER_FLEET = 40,
@@ -162,6 +164,8 @@ static void give_command(world_t *world)
         target = NULL;
     }
     supervisor_command(world, target, command);
+    if (world->host_is_stopping && chance(world, 50))
+        supervisor_kill_games(world);
 }
 
 static void make_a_request(world_t *world)
@@ -205,6 +209,11 @@ static void disturb_the_machine(world_t *world)
     trace(world, "the machine changes; memory is %s", world->faults.memory_is_short ? "short" : "plentiful");
 }
 
+static void starve_the_heap(world_t *world)
+{
+    heap_fail_at(1 + below(world, 8));
+}
+
 static void pass_time(world_t *world)
 {
     world_run(world, 1 + below(world, chance(world, 85) ? 600 : 6 * SECOND));
@@ -228,22 +237,18 @@ static const struct {
     actor_t actor;
     void (*act)(world_t *world);
 } actions[] = {
-    {22, BY_ANYONE, pass_time},
-    {20, BY_CALLER, allocate},
-    {7, BY_CALLER, release},
-    {20, BY_ANYONE, make_a_request},
-    {6, BY_ANYONE, move_players},
-    {6, BY_CALLER, supervisor_catch_up},
-    {6, BY_ADMIN, reload},
-    {4, BY_ADMIN, give_command},
-    {4, BY_ANYONE, break_a_game},
-    {2, BY_ANYONE, disturb_the_machine},
-    {3, BY_ANYONE, doom_the_supervisor},
+    {22, BY_ANYONE, pass_time},      {20, BY_CALLER, allocate},
+    {7, BY_CALLER, release},         {20, BY_ANYONE, make_a_request},
+    {6, BY_ANYONE, move_players},    {6, BY_CALLER, supervisor_catch_up},
+    {6, BY_ADMIN, reload},           {4, BY_ADMIN, give_command},
+    {4, BY_ANYONE, break_a_game},    {2, BY_ANYONE, disturb_the_machine},
+    {1, BY_CALLER, starve_the_heap}, {3, BY_ANYONE, doom_the_supervisor},
 };
 
 void chaos_begin(world_t *world)
 {
     world->faults.races = chance(world, 50) ? 1 + below(world, 10) : 0;
+    world->faults.racing_scribbles = below(world, 30);
     world->faults.failed_saves = chance(world, 30) ? 1 + below(world, 20) : 0;
     world->faults.failed_launches = chance(world, 30) ? 1 + below(world, 20) : 0;
     world->faults.deferred_launches = chance(world, 30) ? 1 + below(world, 50) : 0;

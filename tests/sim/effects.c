@@ -26,6 +26,8 @@ static game_t *enter_cell(void *context, const server_t *server)
     game_t *game = enter_game(world, server);
     if (chance(world, world->faults.races))
         game_make_a_request(world, game);
+    if (game->has_scribbled && chance(world, world->faults.racing_scribbles))
+        game_scribble(world, game);
     return game;
 }
 

@@ -17,9 +17,17 @@ typedef struct {
 } block_t;
 
 static list_t blocks = {&blocks, &blocks};
+static size_t requests_until_failure;
+
+void heap_fail_at(size_t request)
+{
+    requests_until_failure = request;
+}
 
 void *tracked_calloc(size_t count, size_t size)
 {
+    if (requests_until_failure && --requests_until_failure == 0)
+        return NULL;
     block_t *block = heap_lasting_calloc(1, sizeof *block + count * size);
     if (!block)
         return NULL;
@@ -65,6 +73,7 @@ size_t heap_block_count(void)
 
 void heap_free_all(void)
 {
+    requests_until_failure = 0;
     while (!list_is_empty(&blocks))
         tracked_free(container_of(blocks.next, block_t, in_heap)->memory);
 }

@@ -9,12 +9,21 @@ enum {
     MAX_STEPS_AT_ONCE = 2000
 };
 
+/* A deadline goes with the drain that it was given for. */
+static void withdraw_deadlines(world_t *world)
+{
+    for_each_game(game, world) if (!(game->record.drain_reasons & (DRAIN_COMMAND | DRAIN_CLOSED)))
+        game->may_be_cut_at_ms = NEVER;
+}
+
 void supervisor_step(world_t *world)
 {
     for (int steps = 0; steps < MAX_STEPS_AT_ONCE; steps++) {
         world->step_at_ms = core_step(world->core, world->now_ms);
-        if (world->step_at_ms > world->now_ms)
+        if (world->step_at_ms > world->now_ms) {
+            withdraw_deadlines(world);
             return;
+        }
     }
     world_fail(world, "the core spins");
 }
@@ -26,13 +35,18 @@ static void report_exit(world_t *world, game_t *game, exit_cause_t cause)
 
 /* ---- Life and death */
 
+static void hear_change(void *context, const char *text)
+{
+    trace(context, "  %s", text);
+}
+
 static bool configure(world_t *world, const config_t *config)
 {
     const config_t *before = world->in_force;
     world->in_force = config;
     problem_t problem = {{0}};
-    if (core_configure(world->core, &config->host, config->fleets, config->fleet_count, NULL, NULL, world->now_ms,
-                       &problem) == 0)
+    if (core_configure(world->core, &config->host, config->fleets, config->fleet_count, hear_change, world,
+                       world->now_ms, &problem) == 0)
         return true;
     trace(world, "refused: %s", problem.text);
     require(world, *problem.text, "a reload is refused without a cause");
@@ -165,6 +179,15 @@ bool supervisor_command(world_t *world, const char *target, command_t command)
     world->host_is_stopping |= done && !target && command.kind == COMMAND_STOP;
     supervisor_step(world);
     return done;
+}
+
+void supervisor_kill_games(world_t *world)
+{
+    trace(world, "a second signal");
+    for_each_game(game, world) game->may_be_cut_at_ms = world->now_ms;
+    core_kill_all(world->core, world->now_ms);
+    for_each_game(game, world) require(world, !game->alive, "%s outlives the second signal", game->id);
+    supervisor_step(world);
 }
 
 /* ---- The loop */

@@ -140,12 +140,14 @@ static void a_stopped_world_stays_down_until_it_is_started(void **state)
     (void)state;
     arena->persistent = true;
     launch(2);
+    char id[SERVER_ID_SIZE];
+    text_copy(id, sizeof id, game_at(0)->id);
     command(COMMAND_STOP, "arena/0");
     run(5 * SECOND);
     restart_supervisor();
     run(5 * SECOND);
     assert_int_equal(stage.launches, 2);
-    command(COMMAND_START, "arena/0");
+    command(COMMAND_START, id);
     assert_non_null(game_at(0));
 }
 

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "chaos.h"
+#include "heap.h"
 
 enum {
     DEFAULT_SEEDS = 1500,
@@ -23,11 +24,17 @@ static uint32_t wanted_when_idle(const fleet_spec_t *spec)
     return servers < spec->max ? servers : spec->max;
 }
 
+static void spare_the_supervisor(world_t *world)
+{
+    world->effects_until_crash = 0;
+    heap_fail_at(0);
+}
+
 /* Half of the hosts end with no room to spare, which a roll-out must cope with. */
 static void heal_configuration(world_t *world)
 {
     trace(world, "the admin mends the configuration");
-    world->effects_until_crash = 0;
+    spare_the_supervisor(world);
     if (world->host_is_stopping)
         supervisor_kill(world);
     if (!world->core)
@@ -112,7 +119,7 @@ static void converge(world_t *world)
 {
     trace(world, "the world heals");
     world->faults = (faults_t){0};
-    world->effects_until_crash = 0;
+    spare_the_supervisor(world);
     if (!world->core)
         supervisor_start(world);
     const int64_t limit_ms = world->now_ms + CONVERGE_WITHIN_MS;

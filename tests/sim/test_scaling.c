@@ -45,13 +45,17 @@ static void shrinking_takes_the_least_useful_server_first(void **state)
 static void shrinking_drops_a_waiting_place_before_a_running_server(void **state)
 {
     (void)state;
+    arena->scales = true;
+    arena->standby.value = 1;
+    arena->shrink_after_ms = 0;
     launch(2);
+    game_t *allocated = allocate();
     for (int i = 0; i < 2; i++) {
-        game_exit(&stage, game_at(0), EXIT_CAUSE_CRASHED);
+        game_exit(&stage, game_at(1), EXIT_CAUSE_CRASHED);
         run(1);
     }
-    assert_null(game_at(0));
-    resize(1);
+    assert_null(game_at(1));
+    game_end_match(allocated, 0);
     run(5 * SECOND);
     assert_int_equal(stage.launches, 3);
     assert_int_equal(running(NULL), 1);

@@ -87,7 +87,7 @@ typedef struct {
 
 /* In percent, where it is a number. */
 typedef struct {
-    uint32_t races, failed_saves, failed_launches, deferred_launches, odd_games;
+    uint32_t races, racing_scribbles, failed_saves, failed_launches, deferred_launches, odd_games;
     bool memory_is_short;
     bool stranger_holds[WORLD_PORTS];
 } faults_t;
@@ -177,6 +177,7 @@ bool supervisor_reload(world_t *world);
 allocate_result_t supervisor_allocate(world_t *world, const char *fleet, const char *key, allocation_t **allocation);
 void supervisor_release(world_t *world, allocation_t *allocation);
 bool supervisor_command(world_t *world, const char *target, command_t command); /* NULL: the host */
+void supervisor_kill_games(world_t *world);
 void world_run(world_t *world, int64_t duration_ms);
 
 /* promises.c: checked as it happens. */
