@@ -245,7 +245,7 @@ typedef struct {
     uint32_t free_slots, wanted;
     uint32_t flags; /* PADDOCK_FLEET_ */
     uint32_t failures;
-    uint32_t unused;
+    uint32_t held; /* persistent servers that stay down until they are started */
     int64_t retry_at_unix_ms;
     char problem[256];
     char failed_server[PADDOCK_ID_SIZE];

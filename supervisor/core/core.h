@@ -115,6 +115,11 @@ int core_command(core_t *core, const command_t *command, int64_t now_ms, problem
 /* Sends SIGKILL to every server of a host that is stopping. */
 void core_kill_all(core_t *core, int64_t now_ms);
 
+static inline bool core_host_is_draining(const core_t *core)
+{
+    return core->stopping || core->saved.drained;
+}
+
 static inline bool core_has_stopped(const core_t *core)
 {
     return core->stopping && core->processes == 0;

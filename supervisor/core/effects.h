@@ -65,7 +65,8 @@ typedef struct effects {
     bool (*port_is_free)(void *context, uint16_t port);
     uint64_t (*random)(void *context);
 
-    /* The process. Launching saves the server and makes its cell; a failure leaves nothing. */
+    /* The process. Launching saves the server and makes its cell; a failure leaves nothing, and is -EBUSY if
+     * stopping another server would help. */
     int (*launch)(void *context, server_t *server, problem_t *problem);
     void (*signal)(void *context, server_t *server, int signal_number);
     void (*console)(void *context, server_t *server, const char *line);

@@ -3,6 +3,8 @@
 
 #include "base/duration.h"
 
+#include <errno.h>
+
 enum {
     MAX_PORT_PROBES = 64 /* for one launch; the next one goes on from there */
 };
@@ -93,9 +95,10 @@ static launch_result_t try_launch(core_t *core, revision_t *revision, problem_t 
         problem_set(obstacle, "cannot start a server: the supervisor is out of memory");
         return LAUNCH_LATER;
     }
-    if (EFFECT(core, launch, server, obstacle) < 0) {
+    const int result = EFFECT(core, launch, server, obstacle);
+    if (result < 0) {
         server_free(core, server);
-        return LAUNCH_LATER;
+        return result == -EBUSY ? LAUNCH_NO_ROOM : LAUNCH_LATER;
     }
     core->launches++;
     server_update(core, server);

@@ -80,6 +80,11 @@ bool ports_is_taken(const port_pool_t *pool, uint16_t port)
     return pool->flags[port] & PORT_TAKEN;
 }
 
+bool ports_is_set_aside(const port_pool_t *pool, uint16_t port)
+{
+    return pool->flags[port] & PORT_SET_ASIDE;
+}
+
 void ports_take(port_pool_t *pool, uint16_t port)
 {
     pool->flags[port] |= PORT_TAKEN;

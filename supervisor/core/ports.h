@@ -28,5 +28,6 @@ uint16_t ports_find(const port_pool_t *pool, uint32_t count, bool tight);
 
 /* These accept any port, in the range or not. */
 bool ports_is_taken(const port_pool_t *pool, uint16_t port);
+bool ports_is_set_aside(const port_pool_t *pool, uint16_t port);
 void ports_take(port_pool_t *pool, uint16_t port);
 void ports_give_back(port_pool_t *pool, uint16_t port);

@@ -1,0 +1,71 @@
+/* Everything that happens goes to the event ring and the log, in the same words. */
+#include "daemon/parts.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "os/logs.h"
+
+#include <stdarg.h>
+
+enum {
+    LAST_OUTPUT_LINES = 10
+};
+
+static void remember_last_output(daemon_t *daemon, const server_t *server)
+{
+    fleet_extra_t *extra = server->fleet->attachment.data;
+    char path[PATH_MAX];
+    problem_t ignored;
+    extra->last_output[0] = '\0';
+    if (logs_path(path, daemon->host.log_dir, server->fleet->saved.name, server->id, &ignored) == 0)
+        logs_tail(path, LAST_OUTPUT_LINES, extra->last_output, sizeof extra->last_output);
+}
+
+/* A busy host makes thousands of allocations a second, which would flood the journal. */
+static log_level_t level_of(const note_t *note)
+{
+    if (note->is_trouble)
+        return LOG_LEVEL_WARNING;
+    return note->allocation ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO;
+}
+
+void announce_note(void *context, const note_t *note)
+{
+    daemon_t *daemon = context;
+    const server_t *server = note->server;
+    const log_fields_t fields = {
+        .fleet = note->fleet->saved.name,
+        .server = server ? server->id : NULL,
+        .allocation = note->allocation ? note->allocation->saved.id : NULL,
+        .event = note_type_name(note->type),
+    };
+    paddock_board_event_t event = {.index = server ? server->saved.index : 0};
+    text_copy(event.type, sizeof event.type, fields.event);
+    text_copy(event.fleet, sizeof event.fleet, fields.fleet);
+    text_copy(event.server, sizeof event.server, server ? server->id : "");
+    text_copy(event.allocation, sizeof event.allocation, fields.allocation ? fields.allocation : "");
+    text_copy(event.message, sizeof event.message, note->message);
+    board_add_event(daemon->board, &event);
+
+    const log_level_t level = level_of(note);
+    if (level != LOG_LEVEL_DEBUG || log_debug_enabled)
+        log_with(level, &fields, "%s: %s%s%s", server ? server->id : fields.fleet, note->message,
+                 fields.allocation ? ", allocation " : "", event.allocation);
+    if (server && note->type == NOTE_SERVER_EXITED && strcmp(note->fleet->failure.server, server->id) == 0)
+        remember_last_output(daemon, server);
+}
+
+void announce_host(daemon_t *daemon, const char *type, bool is_trouble, const char *format, ...)
+{
+    char message[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+
+    paddock_board_event_t event = {0};
+    text_copy(event.type, sizeof event.type, type);
+    text_copy(event.message, sizeof event.message, message);
+    board_add_event(daemon->board, &event);
+    log_with(is_trouble ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO, &(log_fields_t){.event = type}, "%s", message);
+}

@@ -1,0 +1,121 @@
+/* Hearing from games: their doorbells, and samples of what rings none. */
+#include "daemon/parts.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+
+#include <errno.h>
+#include <stdalign.h>
+#include <sys/inotify.h>
+#include <unistd.h>
+
+enum {
+    RINGS_PER_WAKE = 64,
+    BEATS_PER_DEADLINE = 4,
+    SLOWEST_BEAT_MS = 5000,
+};
+
+static uint32_t beat_interval_ms(const server_t *server)
+{
+    const int64_t interval_ms = server->fleet->spec->timeouts.heartbeat_ms / BEATS_PER_DEADLINE;
+    if (!server->fleet->spec->timeouts.heartbeat_ms || interval_ms > SLOWEST_BEAT_MS)
+        return SLOWEST_BEAT_MS;
+    return interval_ms ? (uint32_t)interval_ms : 1;
+}
+
+cell_plan_t cells_plan(daemon_t *daemon, const server_t *server)
+{
+    const fleet_spec_t *spec = server->revision->spec;
+    cell_plan_t plan = {
+        .waker = &daemon->waker,
+        .slots = spec->slots,
+        .port_count = spec->port_count,
+        .counter_count = spec->counter_count,
+        .id = server->id,
+        .fleet = spec->name,
+        .version = spec->version,
+        .address = daemon->config->config->address,
+        .index = server->saved.index,
+        .beat_interval_ms = beat_interval_ms(server),
+    };
+    for (uint32_t i = 0; i < spec->port_count; i++) {
+        plan.ports[i].name = spec->ports[i].name;
+        plan.ports[i].port = server->saved.ports[i];
+    }
+    for (uint32_t i = 0; i < spec->counter_count; i++) {
+        plan.counters[i].name = spec->counters[i].name;
+        plan.counters[i].capacity = spec->counters[i].capacity;
+    }
+    return plan;
+}
+
+void cells_update_beat_intervals(daemon_t *daemon)
+{
+    list_for_each (node, &daemon->running) {
+        process_t *process = container_of(node, process_t, in_daemon);
+        const uint32_t interval_ms = beat_interval_ms(process->server);
+        if (process->beat_interval_ms != interval_ms)
+            cell_set_beat_interval(&process->cell, interval_ms);
+        process->beat_interval_ms = interval_ms;
+    }
+}
+
+void cells_watch(process_t *process)
+{
+    daemon_t *daemon = process->daemon;
+    process->beat_interval_ms = process->was_adopted ? 0 : beat_interval_ms(process->server);
+    if (daemon->doorbell < 0 || !spec_uses_cell(process->server->revision->spec))
+        return;
+    process->watch = inotify_add_watch(daemon->doorbell, object_path(&process->cell.name.object).text, IN_MODIFY);
+    if (process->watch >= 0) {
+        table_add(&daemon->by_watch, &process->by_watch, hash_number((uint64_t)process->watch));
+    } else if (errno == ENOSPC && !daemon->watches_ran_out) {
+        daemon->watches_ran_out = true;
+        log_warning("some games' requests will wait for the next sample; raise fs.inotify.max_user_watches");
+    }
+}
+
+void cells_unwatch(process_t *process)
+{
+    if (process->watch < 0)
+        return;
+    table_remove(&process->daemon->by_watch, &process->by_watch);
+    inotify_rm_watch(process->daemon->doorbell, process->watch);
+    process->watch = -1;
+}
+
+/* Rings that overflow the kernel's queue are found by the next sample. */
+void cells_on_doorbell(evutil_socket_t fd, short what, void *context)
+{
+    (void)what;
+    daemon_t *daemon = context;
+    alignas(struct inotify_event) char rings[RINGS_PER_WAKE * sizeof(struct inotify_event)];
+    const ssize_t size = read(fd, rings, sizeof rings);
+    const int64_t now_ms = clock_monotonic_ms();
+    struct inotify_event ring;
+    for (ssize_t at = 0; at + (ssize_t)sizeof ring <= size; at += (ssize_t)(sizeof ring + ring.len)) {
+        memcpy(&ring, rings + at, sizeof ring);
+        table_node_t *node = table_first(&daemon->by_watch, hash_number((uint64_t)ring.wd));
+        server_t *server = node ? container_of(node, process_t, by_watch)->server : NULL;
+        if (server)
+            core_read_requests(daemon->core, server, now_ms);
+    }
+}
+
+void cells_sample(daemon_t *daemon, int64_t now_ms)
+{
+    /* A longer gap means that the supervisor, and perhaps the whole machine, stood still. */
+    const int64_t gap_ms = now_ms - daemon->sampled_ms;
+    const int64_t watched_ms = gap_ms <= (int64_t)2 * TICK_MS ? gap_ms : TICK_MS;
+    daemon->sampled_ms = now_ms;
+    list_for_each (node, &daemon->running) {
+        process_t *process = container_of(node, process_t, in_daemon);
+        const cell_pulse_t pulse = cell_read_pulse(&process->cell);
+        paddock_counter_value_t counters[PADDOCK_MAX_COUNTERS];
+        const uint32_t count = cell_read_counters(&process->cell, counters);
+        if (count)
+            board_set_counters(daemon->board, process->server->attachment.row - 1, counters, count);
+        core_sample(daemon->core, process->server, &(pulse_t){pulse.beat, pulse.request_sequence, pulse.damaged},
+                    watched_ms, now_ms);
+    }
+}

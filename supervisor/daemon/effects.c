@@ -1,0 +1,134 @@
+/* The core's effects, each handed to the part that carries it out. */
+#include "daemon/parts.h"
+
+#include "base/log.h"
+#include "os/ports.h"
+#include "os/random.h"
+
+#include <errno.h>
+
+_Static_assert((int)SLOT_CLAIMED == PADDOCK_SLOT_CLAIMED && (int)SLOT_ALLOCATED == PADDOCK_SLOT_ALLOCATED &&
+                   (int)SLOT_RELEASED == PADDOCK_SLOT_RELEASED && (int)SLOT_ENDED == PADDOCK_SLOT_ENDED &&
+                   (int)SLOT_SELF == PADDOCK_SLOT_SELF && (int)SLOT_RESERVED == PADDOCK_SLOT_RESERVED &&
+                   (int)SLOT_CLOSED == PADDOCK_SLOT_CLOSED,
+               "the core's slot states are the cell's");
+
+enum {
+    FEW_PORTS = 16
+};
+
+static bool may_launch(void *context)
+{
+    const daemon_t *daemon = context;
+    return spawner_has_room(daemon->spawner);
+}
+
+/* A port in TIME_WAIT is avoided while there is a choice. If the probe itself fails, the launch will say why. */
+static bool port_is_free(void *context, uint16_t port)
+{
+    const port_pool_t *pool = &((const daemon_t *)context)->core->ports;
+    const bool has_choice = !ports_is_set_aside(pool, port) && pool->free_count > FEW_PORTS;
+    return (has_choice ? port_probe(port) : port_probe_reusing(port)) != -EADDRINUSE;
+}
+
+static uint64_t random_number(void *context)
+{
+    (void)context;
+    return random_u64();
+}
+
+static void type_stop_command(void *context, server_t *server, const char *line)
+{
+    problem_t problem;
+    if (processes_console(context, server, line, &problem) < 0)
+        log_warning("%s: cannot type stop.command: %s", server->id, problem.text);
+}
+
+static requests_t read_requests(void *context, server_t *server)
+{
+    (void)context;
+    cell_t *cell = &process_of(server)->cell;
+    const cell_requests_t requests = cell_read_requests(cell);
+    const cell_pulse_t pulse = cell_read_pulse(cell);
+    return (requests_t){
+        .sequence = requests.request_sequence,
+        .ready = requests.ready,
+        .shutdown = requests.shutdown,
+        .damaged = requests.damaged,
+        .reserve_until_ms = requests.reserve_until_ms,
+        .busy_until_ms = pulse.busy_until_ms,
+        .beat = pulse.beat,
+    };
+}
+
+static int64_t read_players(void *context, server_t *server)
+{
+    (void)context;
+    const fleet_spec_t *spec = server->revision->spec;
+    for (uint32_t i = 0; i < spec->counter_count; i++) {
+        paddock_counter_value_t counters[PADDOCK_MAX_COUNTERS];
+        if (strcmp(spec->counters[i].name, "players") == 0)
+            return cell_read_counters(&process_of(server)->cell, counters) > i ? counters[i].count : 0;
+    }
+    return 0;
+}
+
+static uint64_t read_slot(void *context, server_t *server, uint32_t slot)
+{
+    (void)context;
+    return cell_read_slot(&process_of(server)->cell, slot);
+}
+
+static bool swap_slot(void *context, server_t *server, uint32_t slot, uint64_t expected, uint64_t desired)
+{
+    (void)context;
+    return cell_swap_slot(&process_of(server)->cell, slot, expected, desired);
+}
+
+static void fill_slot(void *context, const allocation_t *allocation)
+{
+    (void)context;
+    cell_fill_slot(&process_of(allocation->server)->cell, allocation->saved.slot, allocation->saved.id,
+                   allocation->context, allocation->saved.context_length);
+}
+
+static void announce_slot(void *context, server_t *server, uint32_t slot)
+{
+    (void)context;
+    cell_announce_slot(&process_of(server)->cell, slot);
+}
+
+static void give_orders(void *context, server_t *server, bool drain, bool stop)
+{
+    (void)context;
+    cell_set_orders(&process_of(server)->cell, drain, stop);
+}
+
+const effects_t daemon_effects = {
+    .save_host = save_host,
+    .save_fleet = save_fleet,
+    .save_revision = save_revision,
+    .save_server = save_server,
+    .save_allocation = save_allocation,
+    .forget_fleet = forget_fleet,
+    .forget_revision = forget_revision,
+    .forget_server = forget_server,
+    .forget_allocation = forget_allocation,
+    .show_fleet = show_fleet,
+    .show_server = show_server,
+    .note = announce_note,
+    .may_launch = may_launch,
+    .memory_is_short = resources_memory_is_short,
+    .port_is_free = port_is_free,
+    .random = random_number,
+    .launch = launch_server,
+    .signal = processes_signal,
+    .console = type_stop_command,
+    .read_requests = read_requests,
+    .read_players = read_players,
+    .read_slot = read_slot,
+    .swap_slot = swap_slot,
+    .fill_slot = fill_slot,
+    .announce_slot = announce_slot,
+    .give_orders = give_orders,
+};

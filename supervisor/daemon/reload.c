@@ -1,0 +1,117 @@
+/* Reads the configuration file and makes it the one in force. */
+#include "daemon/parts.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "http/json.h"
+
+/* NULL, with daemon->problems filled in, for a file that is wrong or that this machine cannot honour. */
+config_t *reload_read(daemon_t *daemon)
+{
+    config_t *config = config_load(daemon->options.config_path, &daemon->problems);
+    if (config)
+        resources_check(daemon, config, &daemon->problems);
+    if (!config || !daemon->problems.count)
+        return config;
+    config_release(config);
+    return NULL;
+}
+
+static void add_line(void *lines, const char *text)
+{
+    if (lines)
+        json_array_append_new(lines, json_printable(text));
+}
+
+static bool same_text(const char *a, const char *b)
+{
+    return a == b || (a && b && strcmp(a, b) == 0);
+}
+
+static void add_host_changes(const config_t *before, const config_t *after, json_t *lines)
+{
+    const struct {
+        bool changed;
+        const char *text;
+    } keys[] = {
+        {!same_text(before->name, after->name), "host.name changed"},
+        {!same_text(before->address, after->address), "host.address changed"},
+        {!same_text(before->region, after->region), "host.region changed"},
+        {!same_text(before->log_dir, after->log_dir), "host.log_dir changed; it applies after a stop and a start"},
+        {!same_text(before->data_dir, after->data_dir), "host.data_dir changed; it applies to new servers"},
+        {before->host.first_port != after->host.first_port || before->host.last_port != after->host.last_port,
+         "host.ports changed; it applies to new servers"},
+        {before->host.drain_timeout_ms != after->host.drain_timeout_ms, "host.drain_timeout changed"},
+        {before->host.max_servers != after->host.max_servers, "host.max_servers changed"},
+        {before->host.max_starting != after->host.max_starting, "host.max_starting changed"},
+        {before->host.min_free_memory_bytes != after->host.min_free_memory_bytes, "host.min_free_memory changed"},
+        {memcmp(&before->logs, &after->logs, sizeof before->logs) != 0, "host.logs changed"},
+    };
+    for (size_t i = 0; i < sizeof keys / sizeof keys[0]; i++)
+        if (keys[i].changed)
+            add_line(lines, keys[i].text);
+}
+
+/* `changes` may be NULL. A failure changes nothing. */
+int reload_apply(daemon_t *daemon, config_t *config, json_t *changes, problem_t *problem)
+{
+    kept_config_t *kept = configs_store(daemon, config, problem);
+    if (!kept)
+        return -1;
+    rows_make_room(daemon, rows_needed(config));
+    add_host_changes(daemon->config->config, config, changes);
+    const int result = core_configure(daemon->core, &config->host, config->fleets, config->fleet_count, add_line,
+                                      changes, clock_monotonic_ms(), problem);
+    if (result == 0) {
+        configs_refer(&daemon->config, kept);
+        save_host(daemon);
+        log_limits_set_caps(daemon->log_limits,
+                            &(log_caps_t){config->logs.server_bytes, config->logs.total_bytes, config->logs.keep_ms});
+        cells_update_beat_intervals(daemon);
+    }
+    configs_drop_unused(daemon);
+    return result;
+}
+
+void reload_log_problems(const daemon_t *daemon)
+{
+    for (size_t i = 0; i < daemon->problems.count; i++)
+        log_error("%s", daemon->problems.lines[i].text);
+}
+
+static int try_reload(daemon_t *daemon, json_t *lines)
+{
+    config_t *config = reload_read(daemon);
+    if (!config)
+        return -1;
+    problem_t problem;
+    const int result = reload_apply(daemon, config, lines, &problem);
+    config_release(config);
+    return result < 0 ? problem_list_add(&daemon->problems, (position_t){0}, "cannot be applied: %s", problem.text) : 0;
+}
+
+int reload_now(void *context, json_t *lines)
+{
+    daemon_t *daemon = context;
+    if (daemon->core->stopping) {
+        add_line(lines, "the host is stopping");
+        return -1;
+    }
+    notify_reloading(daemon->notifier);
+    daemon->reload_was_refused = try_reload(daemon, lines) < 0;
+    if (daemon->reload_was_refused) {
+        json_array_clear(lines);
+        for (size_t i = 0; i < daemon->problems.count; i++)
+            add_line(lines, daemon->problems.lines[i].text);
+        reload_log_problems(daemon);
+        announce_host(daemon, "reload_refused", true, "the configuration was refused, and nothing has changed");
+    } else {
+        const size_t count = json_array_size(lines);
+        for (size_t i = 0; i < count; i++)
+            log_info("%s", json_string_value(json_array_get(lines, i)));
+        announce_host(daemon, "reloaded", false, "reloaded, with %zu change%s", count, count == 1 ? "" : "s");
+    }
+    service_report_status(daemon);
+    notify_ready(daemon->notifier);
+    return daemon->reload_was_refused ? -1 : 0;
+}

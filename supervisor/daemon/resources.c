@@ -1,0 +1,141 @@
+/* What a fleet may ask of this machine. A limit that cannot be enforced is refused, never ignored. */
+#include "daemon/parts.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <linux/capability.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    MEMORY_CHECK_MS = 20
+};
+
+static bool has_capability(unsigned capability)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[2] = {0};
+    return syscall(SYS_capget, &header, sets) == 0 &&
+           sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
+}
+
+cgroup_limits_t resources_cgroup_limits(const fleet_spec_t *spec)
+{
+    return (cgroup_limits_t){spec->resources.memory_bytes, spec->resources.cpu_percent, spec->resources.nice};
+}
+
+static bool is_privileged(const user_t *user)
+{
+    for (size_t i = 0; i < user->group_count; i++)
+        if (user->groups[i] == 0)
+            return true;
+    return user->uid == 0 || user->gid == 0;
+}
+
+int resources_find_user(const fleet_spec_t *spec, user_t *user, problem_t *problem)
+{
+    if (user_find(spec->resources.user, user, problem) < 0)
+        return -1;
+    if (user->uid == geteuid())
+        return 0;
+    if (geteuid() != 0 && is_privileged(user))
+        return problem_set(problem, "user %s has more privilege than the supervisor; choose an ordinary user",
+                           user->name);
+    if (!has_capability(CAP_SETUID) || !has_capability(CAP_SETGID) || !has_capability(CAP_KILL))
+        return problem_set(problem,
+                           "the supervisor may not run games as %s; run it as root or as the packaged service, or "
+                           "remove `user`",
+                           user->name);
+    return 0;
+}
+
+static int check_cgroup(const daemon_t *daemon, const fleet_spec_t *spec, problem_t *problem)
+{
+    const cgroup_limits_t limits = resources_cgroup_limits(spec);
+    if (daemon->cgroups || (!limits.memory_bytes && !limits.cpu_percent))
+        return cgroups_check_limits(daemon->cgroups, &limits, problem);
+    return problem_set(problem, "`%s` cannot be enforced, because %s; run the packaged service, or remove it",
+                       limits.memory_bytes ? "memory" : "cpu", daemon->no_cgroups.text);
+}
+
+static cpu_set_t allowed_cpus(const fleet_spec_t *spec)
+{
+    return cores_set_from_bits(spec->resources.pin_set, COUNT_OF(spec->resources.pin_set));
+}
+
+static int check_pinning(const daemon_t *daemon, const fleet_spec_t *spec, problem_t *problem)
+{
+    const cpu_set_t allowed = allowed_cpus(spec);
+    const uint64_t needed = (uint64_t)spec->resources.pin_cores * spec->max;
+    const unsigned cores = cores_count(daemon->cores, &allowed);
+    if (needed <= cores)
+        return 0;
+    return problem_set(problem, "`pin` needs %" PRIu64 " cores, and there are %u to choose from; pin fewer servers",
+                       needed, cores);
+}
+
+static int check_limits(const resource_spec_t *resources, problem_t *problem)
+{
+    struct rlimit files = {0}, nice = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    getrlimit(RLIMIT_NICE, &nice);
+    if (resources->open_files > files.rlim_max && !has_capability(CAP_SYS_RESOURCE))
+        return problem_set(problem,
+                           "`open_files` is above the supervisor's own limit of %" PRIu64 "; raise LimitNOFILE",
+                           (uint64_t)files.rlim_max);
+    if (resources->nice && resources->nice < getpriority(PRIO_PROCESS, 0) && !has_capability(CAP_SYS_NICE) &&
+        (rlim_t)(20 - resources->nice) > nice.rlim_cur)
+        return problem_set(problem, "`nice: %d` needs a privilege that the supervisor lacks; set LimitNICE",
+                           resources->nice);
+    return 0;
+}
+
+void resources_check(daemon_t *daemon, const config_t *config, problem_list_t *problems)
+{
+    for (const fleet_spec_t *spec = config->fleets; spec < config->fleets + config->fleet_count; spec++) {
+        user_t user;
+        problem_t found[4] = {0};
+        if (spec->resources.user)
+            resources_find_user(spec, &user, &found[0]);
+        check_cgroup(daemon, spec, &found[1]);
+        check_pinning(daemon, spec, &found[2]);
+        check_limits(&spec->resources, &found[3]);
+        for (size_t i = 0; i < COUNT_OF(found); i++)
+            if (found[i].text[0])
+                problem_list_add(problems, (position_t){0}, "fleet %s: %s", spec->name, found[i].text);
+    }
+}
+
+/* -EBUSY when too few cores are free. */
+int resources_pin(process_t *process, const fleet_spec_t *spec, problem_t *problem)
+{
+    if (!spec->resources.pin_cores)
+        return 0;
+    cpu_set_t *cpus = malloc(sizeof *cpus);
+    if (!cpus)
+        return problem_set(problem, "out of memory");
+    const cpu_set_t allowed = allowed_cpus(spec);
+    const int result = cores_take(process->daemon->cores, &allowed, spec->resources.pin_cores, cpus, problem);
+    if (result < 0)
+        free(cpus);
+    else
+        process->cpus = cpus;
+    return result;
+}
+
+bool resources_memory_is_short(void *context)
+{
+    daemon_t *daemon = context;
+    const uint64_t least = daemon->core->spec.min_free_memory_bytes;
+    const int64_t now_ms = clock_monotonic_ms();
+    if (least && now_ms - daemon->memory_checked_ms >= MEMORY_CHECK_MS) {
+        daemon->memory_checked_ms = now_ms;
+        if (process_available_memory(&daemon->available_memory) < 0)
+            daemon->available_memory = UINT64_MAX;
+    }
+    return daemon->available_memory < least;
+}

@@ -1,0 +1,45 @@
+/* The ledger's records, as shm/LEDGER.md lists them. Like those of core/records.h, they only ever grow at the end. */
+#pragma once
+
+#include <limits.h>
+#include <stdint.h>
+
+#include "os/spawn.h"
+
+#define LEDGER_LINK "ledger"
+#define LEDGER_SPARE_LINK "ledger.spare" /* one that is being made, or a copy for an upgrade to check */
+
+enum {
+    STORED_FORMAT = 1 /* raised only by a change that an earlier release would misread */
+};
+
+typedef enum {
+    STORED_HOST = 1,
+    STORED_CONFIG = 2,
+    STORED_FLEET = 3,
+    STORED_REVISION = 4,
+    STORED_SERVER = 5,
+    STORED_ALLOCATION = 6,
+    STORED_PROCESS = 7,
+} stored_kind_t;
+
+/* Comes before each of the core's records. A tail follows the record. */
+typedef struct {
+    uint64_t config; /* the key of a STORED_CONFIG, or 0 */
+    uint32_t record_size, tail_size;
+} stored_envelope_t;
+
+/* The tail of STORED_HOST. */
+typedef struct {
+    uint32_t format;
+    uint32_t stopping_by_signal;
+    char log_dir[PATH_MAX]; /* where the running games write, whatever the configuration says by now */
+} stored_host_t;
+
+/* A live record, made before anything that it names. */
+typedef struct {
+    spawn_claim_t claim;
+    char id[64];
+    char cell[64];
+    char wake[48];
+} stored_process_t;
