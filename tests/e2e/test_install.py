@@ -1,0 +1,28 @@
+"""`make install` and `make uninstall`."""
+import subprocess
+
+from support import BUILD, REPOSITORY, puppet
+
+
+def make(*arguments):
+    """Installs what has been built, even if a source has changed since."""
+    built = [f"--old-file={program}" for program in BUILD.glob("paddock*")]
+    subprocess.run(["env", "-u", "MAKEFLAGS", "make", "-s", "-C", REPOSITORY, f"BUILD={BUILD}", *built, *arguments],
+                   check=True)
+
+
+def test_an_installed_paddock_runs_and_uninstall_removes_it(supervisor):
+    stage = supervisor.root / "a stage"
+    settings = [f"DESTDIR={stage}", "PREFIX=/opt/paddock"]
+    make("install", *settings)
+    prefix = stage / "opt/paddock"
+    assert (prefix / "include/paddock.h").read_bytes() == (REPOSITORY / "sdk/paddock.h").read_bytes()
+    unit = (prefix / "lib/systemd/system/paddock.service").read_text().splitlines()
+    assert "Type=notify" in unit
+    assert {line.split("=")[1].split()[0] for line in unit if line.startswith("Exec")} == {"/opt/paddock/bin/paddock"}
+
+    [server] = supervisor.run({"arena": puppet()}, program=prefix / "bin/paddock")
+    assert supervisor.allocate("arena")["server"] == server["id"]
+
+    make("uninstall", *settings)
+    assert [path for path in stage.rglob("*") if path.is_file() and "etc" not in path.parts] == []

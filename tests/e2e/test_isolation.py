@@ -1,0 +1,81 @@
+"""No game, caller or second supervisor harms the rest."""
+import os
+import socket
+import stat
+from pathlib import Path
+
+import pytest
+
+from support import alive, puppet
+
+
+@pytest.mark.parametrize("damage", ["scribble 0", "scribble 1", "scribble 2", "truncate 0", "truncate 100"])
+@pytest.mark.parametrize("playing", [False, True], ids=["idle", "allocated"])
+def test_a_game_that_damages_its_cell_harms_only_itself(supervisor, damage, playing):
+    fleet = puppet(counters={"players": 8}, slots=2, timeouts={"heartbeat": "1s", "stop": "100ms"})
+    vandal, bystander = supervisor.run({"vandal": fleet, "arena": puppet(slots=2)})
+    match = supervisor.allocate("arena")
+    if playing:
+        supervisor.allocate("vandal")
+    supervisor.tell(vandal, "nothing")  # it has polled, so its heartbeat is watched
+    supervisor.console(vandal, damage)
+    supervisor.wait_until(lambda: len(supervisor.log_lines(vandal, "reply")) == 2 or not alive(vandal["pid"]))
+    assert supervisor.api.post("/v1/allocations", {"fleet": "vandal"}).status in (201, 429)
+    supervisor.wait_state(vandal, "exited")
+    supervisor.wait_until(lambda: supervisor.fleet("vandal")["free_slots"] > 0, "a successor")
+    assert supervisor.api.get(f"/v1/allocations/{match['id']}").body["server"] == bystander["id"]
+    assert supervisor.allocate("arena")["server"] == bystander["id"]
+
+
+def test_a_caller_that_stalls_delays_nobody(supervisor):
+    supervisor.run({"arena": puppet()})
+    with socket.socket(socket.AF_UNIX) as stalled, socket.socket(socket.AF_UNIX) as gone:
+        stalled.connect(str(supervisor.api.path))
+        stalled.sendall(b"POST /v1/allocations HTTP/1.1\r\nHost: x\r\nContent-Length: 100\r\n\r\n{")
+        gone.connect(str(supervisor.api.path))
+        gone.sendall(b"GET /v1/capacity HTTP/1.1\r\nHost: x\r\n\r\n" * 50)
+        gone.close()
+        assert supervisor.allocate("arena")["slot"] == 0
+
+
+def test_a_game_that_never_reads_its_console_stalls_nobody(supervisor):
+    [server] = supervisor.run({"arena": puppet(timeouts={"stop": "100ms"})})
+    supervisor.console(server, "hang")
+    supervisor.wait_log(server, "hanging")
+    replies = [supervisor.api.post("/v1/console", {"server": server["id"], "text": "x" * 4000}) for _ in range(40)]
+    assert replies[0].status < 300 and replies[-1].body["error"]["message"]
+
+
+def test_the_api_answers_while_a_large_fleet_starts(supervisor):
+    supervisor.start({"crowd": {"command": ["sleep", "600"], "count": 1000, "sdk": "none", "ports": []}})
+    seen = set()
+
+    def all_started():
+        seen.add(supervisor.api.get("/v1/capacity").body["fleets"][0]["ready"])
+        return 1000 in seen
+
+    supervisor.wait_until(all_started, "1,000 servers", timeout=120)
+    assert min(seen) < 1000
+
+
+def test_a_second_supervisor_is_refused(supervisor):
+    [server] = supervisor.run({"arena": puppet()})
+    assert str(supervisor.process.pid) in supervisor.cli("run", "-c", supervisor.config_path, status=1).stderr
+    assert supervisor.allocate("arena")["server"] == server["id"]
+
+
+def test_supervisors_with_different_folders_do_not_meet(new_supervisor):
+    first, second = new_supervisor(), new_supervisor()
+    first.run({"arena": puppet()})
+    [server] = second.run({"arena": puppet()})
+    first.stop()
+    assert second.allocate("arena")["server"] == server["id"]
+
+
+def test_only_the_board_is_open_to_other_users(supervisor):
+    supervisor.run({"arena": puppet(count=2)})
+    board = Path(os.readlink(supervisor.dir / "board"))
+    modes = {path: stat.S_IMODE(path.stat().st_mode) for path in supervisor.objects()}
+    assert modes.pop(board) == 0o644
+    assert len(modes) >= 3 and set(modes.values()) == {0o600}
+    assert not supervisor.api.path.stat().st_mode & stat.S_IRWXO
