@@ -55,6 +55,8 @@ static int send_and_wait(const invocation_t *invocation, const times_t *times, g
     status = send_order(invocation, times, &answer);
     goal.fleet = json_string_value(json_object_get(answer, "fleet"));
     goal.server = json_string_value(json_object_get(answer, "server"));
+    if (!goal.server && goal.fleet && invocation->operand_count && strcmp(invocation->operands[0], goal.fleet) != 0)
+        goal.server = ""; /* a place in the fleet that has no process now */
     goal.before = &before;
     if (status == EXIT_DONE)
         status = output_flush();

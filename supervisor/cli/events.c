@@ -36,7 +36,7 @@ static int print_text(const paddock_board_event_t *event)
     const char *subject = event->server[0] ? event->server : event->fleet;
     const char *allocation = strstr(event->message, event->allocation) ? "" : event->allocation;
     bool has_detail = allocation[0] || event->message[0];
-    output_line(stdout, "%s  %-16s  %-*s%s%s%s%s", format_time(event->unix_ms, false).text, event->type,
+    output_line(stdout, "%s  %-18s  %-*s%s%s%s%s", format_time(event->unix_ms, false).text, event->type,
                 has_detail ? 20 : 0, subject[0] ? subject : "-", allocation[0] ? "  " : "", allocation,
                 event->message[0] ? "  " : "", event->message);
     return EXIT_DONE;

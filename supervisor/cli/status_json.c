@@ -58,6 +58,7 @@ static json_t *describe_fleet(const paddock_board_fleet_t *fleet)
     set(&object, "draining", json_integer(fleet->draining));
     set(&object, "stopping", json_integer(fleet->stopping));
     set(&object, "waiting", json_integer(fleet->waiting));
+    set(&object, "held", json_integer(fleet->held));
     set(&object, "outdated", json_integer(fleet->outdated));
     set(&object, "free_slots", json_integer(fleet->free_slots));
     set(&object, "problem", output_optional_text(fleet->problem));

@@ -49,10 +49,10 @@ static void add_unless_zero(table_t *table, uint32_t count)
 static int print_fleets(const snapshot_t *snapshot, FILE *stream)
 {
     static const table_column_t columns[] = {
-        {"FLEET", false, false},    {"VERSION", false, true}, {"STATE", false, false},    {"WANTED", true, false},
-        {"STARTING", true, false},  {"READY", true, false},   {"ALLOCATED", true, false}, {"RESERVED", true, true},
-        {"DRAINING", true, false},  {"STOPPING", true, true}, {"WAITING", true, true},    {"OUTDATED", true, true},
-        {"FREE SLOTS", true, false}};
+        {"FLEET", false, false},   {"VERSION", false, true},   {"STATE", false, false},    {"WANTED", true, false},
+        {"STARTING", true, false}, {"READY", true, false},     {"ALLOCATED", true, false}, {"RESERVED", true, true},
+        {"DRAINING", true, false}, {"STOPPING", true, true},   {"WAITING", true, true},    {"HELD", true, true},
+        {"OUTDATED", true, true},  {"FREE SLOTS", true, false}};
     table_t table;
     table_open(&table, columns, COUNT_OF(columns));
     for (size_t i = 0; i < snapshot->fleet_count; i++) {
@@ -68,6 +68,7 @@ static int print_fleets(const snapshot_t *snapshot, FILE *stream)
         table_format(&table, "%u", fleet->draining);
         add_unless_zero(&table, fleet->stopping);
         add_unless_zero(&table, fleet->waiting);
+        add_unless_zero(&table, fleet->held);
         add_unless_zero(&table, fleet->outdated);
         table_format(&table, "%u", fleet->free_slots);
     }
