@@ -18,7 +18,7 @@ def test_help_and_version(supervisor):
         assert f"paddock {command}" in supervisor.cli(command, "--help").stdout
 
 
-@pytest.mark.parametrize("arguments", ["", "statsu", "status --jsno", "status extra", "allocate", "release", "stop",
+@pytest.mark.parametrize("arguments", ["", "statsu", "status --jsno", "reload extra", "allocate", "release", "stop",
                                        "logs", "run -c"])
 def test_wrong_usage_exits_2(supervisor, arguments):
     result = supervisor.cli(*arguments.split(), status=2)

@@ -107,6 +107,10 @@ class Supervisor:
         """Stops everything without waiting for matches."""
         self.send_signal(signal.SIGTERM)
         self.send_signal(signal.SIGINT)  # another signal, because two of a kind may arrive as one
+        try:
+            self.process.wait(1)
+        except subprocess.TimeoutExpired:
+            self.send_signal(signal.SIGTERM)  # the third kills the games that ignore a stop
         assert self.wait_exit() == 0
 
     # ---- Asking ----
