@@ -74,7 +74,7 @@ def test_allocate_and_release(supervisor):
 
 
 def test_events_tell_a_servers_life_in_order_and_keep_secrets(supervisor):
-    [server] = supervisor.run({"arena": puppet()})
+    [server] = supervisor.run({"arena": puppet("loop none")})  # so that it prints no context
     allocation = supervisor.allocate("arena", key="secret-key", context="secret-context")
     supervisor.console(server, "exit 1")
     supervisor.wait_replaced(server)
