@@ -142,7 +142,8 @@ static bool may_lend(const fleet_t *fleet, uint32_t extra)
 /* A lent place is left alone until the trial has had its chance there. One that could not even start has failed. */
 static void refill_serving(core_t *core, fleet_t *fleet, uint32_t extra, problem_t *obstacle)
 {
-    const uint32_t awaited = fleet->tally.in_state[SERVER_STOPPING] ? fleet->lent : 0;
+    const uint32_t awaited = (fleet->tally.in_state[SERVER_STOPPING] ? fleet->lent : 0) +
+                             (extra ? 0 : tally_leaving(&fleet->current->tally));
     if (outdated_active(fleet) + awaited >= fleet->wanted)
         return;
     if (fleet_grow(core, fleet->serving, extra, obstacle) != LAUNCH_DONE || !fleet->lent || !obstacle->text[0] ||
@@ -160,7 +161,8 @@ void rollout_plan_trial(core_t *core, fleet_t *fleet, problem_t *obstacle)
 {
     /* A buffer that has yet to shrink must not keep the trial waiting. */
     const uint32_t extra = fleet_surge(fleet) && fleet->spec->scales ? SPEC_MAX_SERVERS : fleet_surge(fleet);
-    const bool has_trial = tally_active(&fleet->current->tally) > 0;
+    /* One that is being stopped has yet to be judged. */
+    const bool has_trial = !list_is_empty(&fleet->current->servers);
     fleet_shrink(core, fleet, !has_trial || fleet->wanted);
     if (!fleet->wanted || fleet->saved.stalled) {
         fleet_set_lent(core, fleet, 0);

@@ -136,6 +136,39 @@ static void converge(world_t *world)
     require(world, launches == world->launches && !find_laggard(world), "the host does not stay settled");
 }
 
+static bool old_servers_are_whole(world_t *world, const config_t *sound)
+{
+    bool whole = true;
+    for (const fleet_spec_t *spec = sound->fleets; spec < sound->fleets + sound->fleet_count; spec++) {
+        uint32_t count = 0;
+        for_each_game(game, world) count += game_is_of(game, spec->name) && is_settled(game, spec);
+        require(world, count + 1 >= wanted_when_idle(spec), "a broken revision leaves %s %u servers", spec->name,
+                count);
+        whole &= count >= wanted_when_idle(spec);
+    }
+    return whole;
+}
+
+/* Whatever the shape of a fleet, a broken revision costs it one server, and only for one trial. */
+static void roll_out_and_revert_broken_revisions(world_t *world)
+{
+    static const char *const versions[] = {"crashes", "never-ready", "missing"};
+    const config_t sound = world->file;
+    const uint32_t stopped = world->exits[EXIT_CAUSE_STOPPED];
+    for (fleet_spec_t *spec = world->file.fleets; spec < world->file.fleets + sound.fleet_count; spec++)
+        set_version(spec, versions[spec->sdk == SDK_NONE ? 2 : below(world, 3)]); /* without an SDK, running is ready */
+    supervisor_reload(world);
+    const int64_t began_ms = world->now_ms;
+    while (!old_servers_are_whole(world, &sound) || world->now_ms < began_ms + 25 * SECOND) {
+        require(world, world->now_ms < began_ms + CONVERGE_WITHIN_MS, "a lent place is not given back");
+        world_run(world, SECOND);
+    }
+    require(world, world->exits[EXIT_CAUSE_STOPPED] - stopped <= sound.fleet_count, "a place is lent again and again");
+    world->file = sound;
+    supervisor_reload(world);
+    converge(world);
+}
+
 static void stop_the_host(world_t *world)
 {
     allocation_t *allocation = NULL;
@@ -169,6 +202,8 @@ static void run_seed(world_t *world, uint64_t seed)
     heal_configuration(world);
     suffer(world, chaos_act_without_admin, below(world, MOST_ACTIONS / 4));
     converge(world);
+    if (chance(world, 50))
+        roll_out_and_revert_broken_revisions(world);
     stop_the_host(world);
     world_end(world);
 }

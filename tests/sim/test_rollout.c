@@ -221,6 +221,19 @@ static void an_old_server_gives_up_a_fixed_port_that_a_new_one_needs(void **stat
     assert_int_equal(running("v2"), 4);
 }
 
+static void no_second_trial_starts_while_the_first_is_being_stopped(void **state)
+{
+    (void)state;
+    arena->scales = true;
+    arena->standby.value = 2;
+    arena->surge.value = 0;
+    launch(5);
+    roll_out("never-ready");
+    run(arena->timeouts.start_ms + 2 * SECOND);
+    assert_int_equal(running("never-ready"), 0);
+    assert_int_equal(running("v1"), 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -239,6 +252,7 @@ int main(void)
         scenario(a_trial_that_cannot_start_in_a_lent_place_stalls_and_says_why),
         scenario(a_refused_reload_uses_up_no_revision_number),
         scenario(an_old_server_gives_up_a_fixed_port_that_a_new_one_needs),
+        scenario(no_second_trial_starts_while_the_first_is_being_stopped),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
