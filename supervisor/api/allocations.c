@@ -29,6 +29,16 @@ static json_t *render_allocation(const api_t *api, const allocation_t *allocatio
     return object;
 }
 
+/* For the routes that a read-only token may call. Whatever lets a caller into a match must be removed here. */
+static json_t *withhold_secrets(const http_request_t *request, json_t *allocation)
+{
+    if (!http_has_scope(request, HTTP_SCOPE_FULL)) {
+        json_object_del(allocation, "key");
+        json_object_del(allocation, "context");
+    }
+    return allocation;
+}
+
 static int read_request(const json_t *body, allocation_request_t *request, problem_t *problem)
 {
     if (json_read_text(body, "fleet", FIELD_REQUIRED, 256, &request->fleet, problem) < 0 ||
@@ -71,12 +81,12 @@ void route_allocate(http_request_t *request, void *context)
         http_reply_json(request, answers[result].status, render_allocation(api, allocation));
 }
 
-static void list_server(const api_t *api, const server_t *server, json_t *list)
+static void list_server(const api_t *api, const http_request_t *request, const server_t *server, json_t *list)
 {
     for (uint32_t slot = 0; slot < server->revision->spec->slots; slot++) {
         const allocation_t *allocation = server->slots[slot].allocation;
         if (allocation && !allocation_is_released(allocation))
-            json_array_append_new(list, render_allocation(api, allocation));
+            json_array_append_new(list, withhold_secrets(request, render_allocation(api, allocation)));
     }
 }
 
@@ -88,7 +98,7 @@ void route_list_allocations(http_request_t *request, void *context)
         const fleet_t *fleet = container_of(node, fleet_t, in_host);
         for (uint32_t index = 0; index < fleet->place_count; index++)
             if (fleet->places[index].server)
-                list_server(api, fleet->places[index].server, list);
+                list_server(api, request, fleet->places[index].server, list);
     }
     http_reply_json(request, 200, json_pack("{s:o}", "allocations", list));
 }
@@ -107,7 +117,7 @@ void route_get_allocation(http_request_t *request, void *context)
 {
     const allocation_t *allocation = find_or_refuse(context, request);
     if (allocation)
-        http_reply_json(request, 200, render_allocation(context, allocation));
+        http_reply_json(request, 200, withhold_secrets(request, render_allocation(context, allocation)));
 }
 
 void route_release(http_request_t *request, void *context)

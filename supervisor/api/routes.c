@@ -3,20 +3,20 @@
 #include "base/text.h"
 
 static const http_route_t routes[] = {
-    {"POST", "/v1/allocations", route_allocate},
-    {"DELETE", "/v1/allocations/:id", route_release},
-    {"GET", "/healthz", route_health},
-    {"GET", "/v1/allocations", route_list_allocations},
-    {"GET", "/v1/allocations/:id", route_get_allocation},
-    {"GET", "/v1/capacity", route_capacity},
-    {"POST", "/v1/reload", route_reload},
-    {"POST", "/v1/stop", route_stop},
-    {"POST", "/v1/start", route_start},
-    {"POST", "/v1/restart", route_restart},
-    {"POST", "/v1/drain", route_drain},
-    {"POST", "/v1/undrain", route_undrain},
-    {"POST", "/v1/console", route_console},
-    {"POST", "/v1/upgrade", route_upgrade},
+    {"POST", "/v1/allocations", route_allocate, HTTP_SCOPE_FULL},
+    {"DELETE", "/v1/allocations/:id", route_release, HTTP_SCOPE_FULL},
+    {"GET", "/healthz", route_health, HTTP_SCOPE_OPEN},
+    {"GET", "/v1/allocations", route_list_allocations, HTTP_SCOPE_READ},
+    {"GET", "/v1/allocations/:id", route_get_allocation, HTTP_SCOPE_READ},
+    {"GET", "/v1/capacity", route_capacity, HTTP_SCOPE_READ},
+    {"POST", "/v1/reload", route_reload, HTTP_SCOPE_LOCAL},
+    {"POST", "/v1/stop", route_stop, HTTP_SCOPE_FULL},
+    {"POST", "/v1/start", route_start, HTTP_SCOPE_FULL},
+    {"POST", "/v1/restart", route_restart, HTTP_SCOPE_FULL},
+    {"POST", "/v1/drain", route_drain, HTTP_SCOPE_FULL},
+    {"POST", "/v1/undrain", route_undrain, HTTP_SCOPE_FULL},
+    {"POST", "/v1/console", route_console, HTTP_SCOPE_LOCAL},
+    {"POST", "/v1/upgrade", route_upgrade, HTTP_SCOPE_LOCAL},
 };
 
 http_server_t *api_serve(api_t *api, struct event_base *base, int listening_fd, problem_t *problem)

@@ -26,6 +26,7 @@ typedef struct {
 struct http_request {
     struct evhttp_request *raw; /* NULL once answered */
     bool in_handler, deferred;
+    http_scope_t scope;
     notice_t gone, sent;
     parameter_t parameters[HTTP_MAX_PARAMETERS];
     size_t parameter_count;
@@ -53,6 +54,14 @@ struct http_server {
     connection_t **by_fd;
     size_t by_fd_size, connection_count;
 };
+
+static inline connection_t *connection_of(const http_request_t *request)
+{
+    return container_of(request, connection_t, request);
+}
+
+/* Closes the connection from the event loop, before it next polls. */
+void connection_cut(connection_t *connection);
 
 /* Runs the matching handler, or replies that there is none. */
 void route_request(const http_server_options_t *options, http_request_t *request);

@@ -24,6 +24,11 @@ const char *http_query(const http_request_t *request, const char *name)
     return evhttp_find_header(&request->query, name);
 }
 
+bool http_has_scope(const http_request_t *request, http_scope_t scope)
+{
+    return request->scope <= scope;
+}
+
 const char *http_header(const http_request_t *request, const char *name)
 {
     return request->raw ? evhttp_find_header(evhttp_request_get_input_headers(request->raw), name) : NULL;
@@ -82,7 +87,7 @@ void http_defer(http_request_t *request, http_notice_t *gone, void *context)
     request->gone = (notice_t){gone, context};
 
     /* Read only to see the end of the stream: evhttp must not parse the next request before this one is answered. */
-    struct bufferevent *stream = container_of(request, connection_t, request)->stream;
+    struct bufferevent *stream = connection_of(request)->stream;
     bufferevent_event_cb on_event = NULL;
     void *evcon = NULL;
     bufferevent_getcb(stream, NULL, NULL, &on_event, &evcon);
@@ -106,7 +111,7 @@ void http_when_sent(http_request_t *request, http_notice_t *done, void *context)
 
 void request_send(http_request_t *request, int status)
 {
-    connection_t *connection = container_of(request, connection_t, request);
+    connection_t *connection = connection_of(request);
     if (request->deferred) {
         bufferevent_set_timeouts(connection->stream, &connection->server->idle, &connection->server->idle);
         request->gone.function = NULL;

@@ -67,10 +67,27 @@ static bool decode_parameters(http_request_t *request, const captures_t *capture
     return true;
 }
 
+static void refuse_caller(const http_route_t *route, http_request_t *request)
+{
+    if (request->scope == HTTP_SCOPE_OPEN) {
+        const bool tried = http_header(request, "Authorization") != NULL;
+        http_add_header(request, "WWW-Authenticate", tried ? "Bearer error=\"invalid_token\"" : "Bearer");
+        http_reply_error(request, 401, "unauthorized", "%s; send the header \"Authorization: Bearer TOKEN\"",
+                         tried ? "the token is not valid" : "this route needs a token");
+    } else if (route->scope == HTTP_SCOPE_LOCAL) {
+        http_reply_error(request, 403, "local_only", "%s is served on the unix socket only", route->pattern);
+    } else {
+        http_reply_error(request, 403, "forbidden", "%s %s needs the full token, and this one is read-only",
+                         route->method, route->pattern);
+    }
+}
+
 static void run_route(const http_route_t *route, const captures_t *captures, http_request_t *request, void *context)
 {
     const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request->raw));
-    if (strstr(evhttp_request_get_uri(request->raw), "%00"))
+    if (!http_has_scope(request, route->scope))
+        refuse_caller(route, request);
+    else if (strstr(evhttp_request_get_uri(request->raw), "%00"))
         http_reply_error(request, HTTP_BADREQUEST, "invalid_request", "a path or query cannot hold %%00");
     else if (query && evhttp_parse_query_str(query, &request->query) < 0)
         http_reply_error(request, HTTP_BADREQUEST, "invalid_request", "write the query as name=value&name=value");
@@ -106,6 +123,7 @@ void route_request(const http_server_options_t *options, http_request_t *request
     const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request->raw));
     if (!path || !path[0])
         path = "/";
+    request->scope = options->authorize ? options->authorize(request, options->guard) : HTTP_SCOPE_LOCAL;
     for (size_t i = 0; i < options->route_count; i++) {
         const http_route_t *route = &options->routes[i];
         captures_t captures;

@@ -49,6 +49,12 @@ static void on_accept_error(struct evconnlistener *listener, void *evhttp)
     }
 }
 
+void connection_cut(connection_t *connection)
+{
+    bufferevent_disable(connection->stream, EV_READ);
+    bufferevent_trigger_event(connection->stream, BEV_EVENT_WRITING | BEV_EVENT_ERROR, BEV_TRIG_DEFER_CALLBACKS);
+}
+
 /* evhttp buffers without limit while a reply is deferred or a chunk's size line does not end. A watermark would make
  * it spin, so a caller that is further ahead than any one request can be is cut off. */
 static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *context)
@@ -56,10 +62,8 @@ static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *chan
     connection_t *connection = context;
     const http_server_options_t *options = &connection->server->options;
     size_t limit = options->max_body_bytes + options->max_header_bytes + READ_AHEAD_BYTES;
-    if (change->n_added == 0 || evbuffer_get_length(input) <= limit)
-        return;
-    bufferevent_disable(connection->stream, EV_READ);
-    bufferevent_trigger_event(connection->stream, BEV_EVENT_READING | BEV_EVENT_ERROR, BEV_TRIG_DEFER_CALLBACKS);
+    if (change->n_added > 0 && evbuffer_get_length(input) > limit)
+        connection_cut(connection);
 }
 
 static void forget_connection(connection_t *connection)

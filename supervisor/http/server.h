@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "base/problem.h"
@@ -24,10 +25,19 @@ typedef struct http_request http_request_t;
 typedef void http_handler_t(http_request_t *request, void *context);
 typedef void http_notice_t(void *context);
 
+/* What a route asks of its caller, and what a caller has. Each includes those after it. */
+typedef enum {
+    HTTP_SCOPE_LOCAL, /* on a server with no `authorize`, such as the one on the unix socket */
+    HTTP_SCOPE_FULL,
+    HTTP_SCOPE_READ,
+    HTTP_SCOPE_OPEN, /* anybody */
+} http_scope_t;
+
 typedef struct {
     const char *method;  /* "GET", which also serves HEAD; "POST"; ... */
     const char *pattern; /* "/v1/allocations/:id"; a parameter matches one segment that is not empty */
     http_handler_t *handler;
+    http_scope_t scope; /* a caller with less gets 401 or 403 */
 } http_route_t;
 
 /* A limit of zero means its default. */
@@ -39,6 +49,10 @@ typedef struct {
     size_t max_header_bytes; /* 400 past it */
     size_t max_connections;  /* 503 past it */
     int idle_ms;             /* a silent connection is closed, unless its reply is deferred */
+
+    /* Tells the scope of a request's caller. Without it every caller is local. */
+    http_scope_t (*authorize)(const http_request_t *request, void *guard);
+    void *guard;
 } http_server_options_t;
 
 /* Serves `listening_fd`, which is made non-blocking and stays the caller's to close, after http_server_free. */
@@ -51,6 +65,9 @@ void http_server_free(http_server_t *server);
 /* Percent-decoded, or NULL when absent. They hold no NUL byte, but need not be valid UTF-8. */
 const char *http_parameter(const http_request_t *request, const char *name);
 const char *http_query(const http_request_t *request, const char *name);
+
+/* Whether the caller has this scope, or a greater one. */
+bool http_has_scope(const http_request_t *request, http_scope_t scope);
 
 /* Valid until the reply. */
 const char *http_header(const http_request_t *request, const char *name);
@@ -80,3 +97,19 @@ void http_defer(http_request_t *request, http_notice_t *gone, void *context);
 
 /* Before the reply. `done` runs once, when the reply has been written to the socket or the caller has gone. */
 void http_when_sent(http_request_t *request, http_notice_t *done, void *context);
+
+/* Starts a 200 reply whose body follows in chunks, for as long as it takes; the request may be deferred already. If the
+ * caller goes away, or takes nothing of what is queued for `idle_ms`, `gone` runs (never from inside one of these
+ * calls) and the request must not be used from then on. False for HEAD, which has been answered in full. */
+bool http_stream_begin(http_request_t *request, const char *content_type, http_notice_t *gone, void *context);
+
+/* One chunk. It is queued without limit, so look at http_stream_queued first. -1 if memory ran out. */
+int http_stream_write(http_request_t *request, const void *bytes, size_t length);
+
+/* The bytes that the socket has not taken yet. */
+size_t http_stream_queued(const http_request_t *request);
+
+/* `end` closes once what is queued has been written, and `abort` drops it. After either, `gone` does not run and the
+ * request must not be used. */
+void http_stream_end(http_request_t *request);
+void http_stream_abort(http_request_t *request);

@@ -46,7 +46,7 @@ static void delete_thing(http_request_t *request, void *context)
 static void echo(http_request_t *request, void *context)
 {
     (void)context;
-    json_t *body = http_body_object(request, (const char *[]){"name", "size", NULL});
+    json_t *body = http_body_object(request, (const char *[]){"name", "size", NULL, HTTP_SCOPE_FULL});
     if (body)
         http_reply_json(request, 201, json_incref(body));
 }
@@ -86,8 +86,9 @@ static struct sockaddr_un address_of(const fixture_t *fixture)
 void fixture_serve(fixture_t *fixture, int idle_ms)
 {
     static const http_route_t routes[] = {
-        {"GET", "/things/:id", get_thing}, {"DELETE", "/things/:id", delete_thing}, {"POST", "/echo", echo},
-        {"GET", "/later/:id", defer},      {"GET", "/wrong/:how", misbehave},       {"GET", "/say/:word", say},
+        {"GET", "/things/:id", get_thing, HTTP_SCOPE_READ}, {"DELETE", "/things/:id", delete_thing, HTTP_SCOPE_FULL},
+        {"POST", "/echo", echo, HTTP_SCOPE_FULL},           {"GET", "/later/:id", defer, HTTP_SCOPE_READ},
+        {"GET", "/wrong/:how", misbehave, HTTP_SCOPE_READ}, {"GET", "/say/:word", say, HTTP_SCOPE_READ},
     };
     http_server_options_t options = {.routes = routes,
                                      .route_count = COUNT_OF(routes),
