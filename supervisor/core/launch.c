@@ -56,12 +56,26 @@ static bool find_free_ports(core_t *core, fleet_t *fleet, uint32_t count, server
     return first != 0;
 }
 
+/* A lent place whose server is still stopping is counted as a process already. */
+static uint32_t kept_for_others(const core_t *core, const fleet_t *fleet)
+{
+    uint32_t kept = 0;
+    if (core->lent == fleet->lent)
+        return kept;
+    list_for_each (node, &core->fleets) {
+        const fleet_t *other = fleet_at(node);
+        const uint32_t stopping = other->tally.in_state[SERVER_STOPPING];
+        if (other != fleet && other->lent > stopping)
+            kept += other->lent - stopping;
+    }
+    return kept;
+}
+
 static launch_result_t find_room(core_t *core, revision_t *revision, server_record_t *record, problem_t *obstacle)
 {
     const fleet_spec_t *spec = revision->spec;
     const host_spec_t *host = &core->spec;
-    const uint32_t lent_by_others = core->lent - revision->fleet->lent;
-    if (host->max_servers && core->processes + lent_by_others >= host->max_servers) {
+    if (host->max_servers && core->processes + kept_for_others(core, revision->fleet) >= host->max_servers) {
         problem_set(obstacle, "the host is full: host.max_servers is %u", host->max_servers);
         return LAUNCH_NO_ROOM;
     }

@@ -92,6 +92,7 @@ bool rollout_stall_if_lent(core_t *core, fleet_t *fleet)
     if (outdated_active(fleet) >= fleet->wanted)
         return false;
     fleet->saved.stalled = true;
+    fleet_set_lent(core, fleet, 1); /* so that no other fleet takes the place before it is given back */
     fleet_save(core, fleet);
     return true;
 }
@@ -146,8 +147,8 @@ static void refill_serving(core_t *core, fleet_t *fleet, uint32_t extra, problem
                              (extra ? 0 : tally_leaving(&fleet->current->tally));
     if (outdated_active(fleet) + awaited >= fleet->wanted)
         return;
-    if (fleet_grow(core, fleet->serving, extra, obstacle) != LAUNCH_DONE || !fleet->lent || !obstacle->text[0] ||
-        outdated_active(fleet) < fleet->wanted)
+    if (fleet_grow(core, fleet->serving, extra, obstacle) != LAUNCH_DONE || !fleet->lent || fleet->saved.stalled ||
+        !obstacle->text[0] || outdated_active(fleet) < fleet->wanted)
         return;
     fleet_clear_failure(fleet);
     fleet->saved.stalled = true;
@@ -165,7 +166,8 @@ void rollout_plan_trial(core_t *core, fleet_t *fleet, problem_t *obstacle)
     const bool has_trial = !list_is_empty(&fleet->current->servers);
     fleet_shrink(core, fleet, !has_trial || fleet->wanted);
     if (!fleet->wanted || fleet->saved.stalled) {
-        fleet_set_lent(core, fleet, 0);
+        if (outdated_active(fleet) >= fleet->wanted)
+            fleet_set_lent(core, fleet, 0);
     } else if (!has_trial) {
         const launch_result_t result = fleet_grow(core, fleet->current, extra, obstacle);
         if (result == LAUNCH_DONE)

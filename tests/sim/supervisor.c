@@ -153,8 +153,7 @@ static int64_t cut_time(const world_t *world, const command_t *command)
     if (command->kind == COMMAND_START || command->kind == COMMAND_UNDRAIN)
         return NEVER;
     const target_t *target = &command->target;
-    const bool restarts_a_world = command->kind == COMMAND_RESTART && target->server &&
-                                  target->fleet->spec->persistent && !target->server->slots_in_state[SLOT_ALLOCATED];
+    const bool restarts_a_world = command->kind == COMMAND_RESTART && target->server && target->fleet->spec->persistent;
     if (command->now || restarts_a_world)
         return world->now_ms;
     int64_t wait_ms = command->deadline_ms;

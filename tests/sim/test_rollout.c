@@ -234,6 +234,34 @@ static void no_second_trial_starts_while_the_first_is_being_stopped(void **state
     assert_int_equal(running("v1"), 2);
 }
 
+static void fill_the_host_with_two_fleets(void)
+{
+    stage.file.fleets[stage.file.fleet_count++] = plain_fleet("brawl", 2);
+    stage.file.host.max_servers = 4;
+    launch(2);
+}
+
+static void a_slow_stop_in_one_fleet_does_not_hold_up_the_trial_of_another(void **state)
+{
+    (void)state;
+    fill_the_host_with_two_fleets();
+    for_each_game(game, &stage) game->ignores_stop = !game_is_of(game, "arena");
+    set_version(&stage.file.fleets[1], "v2");
+    roll_out("v2");
+    run(SECOND);
+    assert_int_equal(running("v2"), 1);
+}
+
+static void a_place_that_is_given_back_goes_to_no_other_fleet(void **state)
+{
+    (void)state;
+    fill_the_host_with_two_fleets();
+    set_version(&stage.file.fleets[1], "never-ready");
+    roll_out("crashes");
+    run(SECOND);
+    assert_int_equal(running("v1"), 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -253,6 +281,8 @@ int main(void)
         scenario(a_refused_reload_uses_up_no_revision_number),
         scenario(an_old_server_gives_up_a_fixed_port_that_a_new_one_needs),
         scenario(no_second_trial_starts_while_the_first_is_being_stopped),
+        scenario(a_slow_stop_in_one_fleet_does_not_hold_up_the_trial_of_another),
+        scenario(a_place_that_is_given_back_goes_to_no_other_fleet),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
