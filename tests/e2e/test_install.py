@@ -18,7 +18,7 @@ def test_an_installed_paddock_runs_and_uninstall_removes_it(supervisor):
     prefix = stage / "opt/paddock"
     assert (prefix / "include/paddock.h").read_bytes() == (REPOSITORY / "sdk/paddock.h").read_bytes()
     unit = (prefix / "lib/systemd/system/paddock.service").read_text().splitlines()
-    assert "Type=notify" in unit
+    assert {"Type=notify", "KillMode=process", "OOMPolicy=continue"} <= set(unit)
     assert {line.split("=")[1].split()[0] for line in unit if line.startswith("Exec")} == {"/opt/paddock/bin/paddock"}
 
     [server] = supervisor.run({"arena": puppet()}, program=prefix / "bin/paddock")
