@@ -46,7 +46,7 @@ static void delete_thing(http_request_t *request, void *context)
 static void echo(http_request_t *request, void *context)
 {
     (void)context;
-    json_t *body = http_body_object(request, (const char *[]){"name", "size", NULL, HTTP_SCOPE_FULL});
+    json_t *body = http_body_object(request, (const char *[]){"name", "size", NULL});
     if (body)
         http_reply_json(request, 201, json_incref(body));
 }
