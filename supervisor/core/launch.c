@@ -126,7 +126,7 @@ launch_result_t fleet_launch(core_t *core, revision_t *revision, problem_t *obst
     fleet_t *fleet = revision->fleet;
     const launch_result_t result = try_launch(core, revision, obstacle);
     if (result == LAUNCH_DONE) {
-        if (fleet->lent && revision == fleet->current)
+        if (fleet->lent && (revision == fleet->current || fleet->saved.stalled))
             fleet_set_lent(core, fleet, fleet->lent - 1);
         return result;
     }

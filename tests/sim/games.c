@@ -91,12 +91,17 @@ static bool take_slot(game_t *game, slot_state_t from)
     return false;
 }
 
+static void move_slots(game_t *game, slot_state_t from, slot_state_t to)
+{
+    for (uint32_t slot = 0; slot < game->spec.slots; slot++)
+        move_slot(game, slot, from, to);
+    ring(game);
+}
+
 static void end_reservation(game_t *game)
 {
     game->requests.reserve_until_ms = 0;
-    for (uint32_t slot = 0; slot < game->spec.slots; slot++)
-        move_slot(game, slot, SLOT_RESERVED, SLOT_FREE);
-    ring(game);
+    move_slots(game, SLOT_RESERVED, SLOT_FREE);
 }
 
 void game_ready(game_t *game)
@@ -123,9 +128,7 @@ void game_allocate(game_t *game)
 void game_reserve(game_t *game, int64_t until_ms)
 {
     game->requests.reserve_until_ms = until_ms;
-    for (uint32_t slot = 0; slot < game->spec.slots; slot++)
-        move_slot(game, slot, SLOT_FREE, SLOT_RESERVED);
-    ring(game);
+    move_slots(game, SLOT_FREE, SLOT_RESERVED);
 }
 
 void game_shut_down(game_t *game)

@@ -234,17 +234,18 @@ static void no_second_trial_starts_while_the_first_is_being_stopped(void **state
     assert_int_equal(running("v1"), 2);
 }
 
-static void fill_the_host_with_two_fleets(void)
+static void fill_the_host_with_three_fleets(void)
 {
     stage.file.fleets[stage.file.fleet_count++] = plain_fleet("brawl", 2);
-    stage.file.host.max_servers = 4;
+    stage.file.fleets[stage.file.fleet_count++] = plain_fleet("canyon", 2);
+    stage.file.host.max_servers = 6;
     launch(2);
 }
 
 static void a_slow_stop_in_one_fleet_does_not_hold_up_the_trial_of_another(void **state)
 {
     (void)state;
-    fill_the_host_with_two_fleets();
+    fill_the_host_with_three_fleets();
     for_each_game(game, &stage) game->ignores_stop = !game_is_of(game, "arena");
     set_version(&stage.file.fleets[1], "v2");
     roll_out("v2");
@@ -255,11 +256,13 @@ static void a_slow_stop_in_one_fleet_does_not_hold_up_the_trial_of_another(void 
 static void a_place_that_is_given_back_goes_to_no_other_fleet(void **state)
 {
     (void)state;
-    fill_the_host_with_two_fleets();
+    fill_the_host_with_three_fleets();
     set_version(&stage.file.fleets[1], "never-ready");
+    set_version(&stage.file.fleets[2], "crashes");
     roll_out("crashes");
     run(SECOND);
     assert_int_equal(running("v1"), 2);
+    assert_int_equal(core_find_fleet(stage.core, "canyon")->tally.free_slots, 2);
 }
 
 int main(void)
