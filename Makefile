@@ -8,14 +8,14 @@ SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all 
 SOURCE_FLAGS := -std=c11 -D_GNU_SOURCE -DPADDOCK_RELEASE='"$(VERSION)"' -Isupervisor -I. -Isdk
 COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(SANITIZERS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 LINK = $(CC) $(SANITIZERS) $(CFLAGS) $(LDFLAGS) -Wl,--as-needed
-LIBRARIES := -levent_extra -levent_core -ljansson -lyaml -lsystemd
+LIBRARIES := -levent_openssl -lssl -lcrypto -levent_extra -levent_core -ljansson -lyaml -lsystemd
 
 # Each part is one archive. USES_part names the parts that it may include, most dependent first.
 PARTS := base shm yaml core config os http api daemon cli
 USES_shm := base
 USES_yaml := base
 USES_core := base
-USES_config := core yaml base
+USES_config := core http yaml base
 USES_os := base
 USES_http := base
 USES_api := core http base
@@ -31,7 +31,7 @@ EXAMPLES := $(patsubst sdk/examples/%.c,$(BUILD)/examples/%,$(wildcard sdk/examp
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*/test_*.c))
 
 # The Debian packages that each goal needs, for `make setup GOAL`.
-PACKAGES_all := gcc libc6-dev libevent-dev libjansson-dev libsystemd-dev libyaml-dev
+PACKAGES_all := gcc libc6-dev libevent-dev libjansson-dev libssl-dev libsystemd-dev libyaml-dev
 PACKAGES_test-unit := libcmocka-dev
 PACKAGES_test = $(PACKAGES_test-unit)
 PACKAGES_test-sanitized = $(PACKAGES_test) clang libclang-rt-dev llvm

@@ -1,6 +1,7 @@
 /* What the server's own files share. */
 #pragma once
 
+#include <event2/event_struct.h>
 #include <event2/http.h>
 #include <event2/keyvalq_struct.h>
 #include <stdbool.h>
@@ -42,6 +43,13 @@ typedef struct {
     int fd;
     bool surplus; /* came past the limit, and is only told so */
     http_request_t request;
+
+    struct evhttp_connection *evcon;
+    struct event deadline;
+    list_t stranger; /* until it shows a token */
+    int64_t since_ms;
+    bool is_asking; /* part of a request has come */
+    bool is_dismissed;
 } connection_t;
 
 struct http_server {
@@ -50,7 +58,7 @@ struct http_server {
     struct evhttp *evhttp;
     struct evconnlistener *listener;
     struct event *adopt, *resume;
-    list_t link, arrivals;
+    list_t link, arrivals, strangers;
     connection_t **by_fd;
     size_t by_fd_size, connection_count;
 };
@@ -62,6 +70,13 @@ static inline connection_t *connection_of(const http_request_t *request)
 
 /* Closes the connection from the event loop, before it next polls. */
 void connection_cut(connection_t *connection);
+
+/* patience.c */
+void patience_begin(connection_t *connection);
+void patience_note_bytes(connection_t *connection);
+void patience_note_request(connection_t *connection);
+void patience_end(connection_t *connection);
+bool patience_make_room(http_server_t *server); /* whether it has closed, or is closing, a connection */
 
 /* Runs the matching handler, or replies that there is none. */
 void route_request(const http_server_options_t *options, http_request_t *request);

@@ -123,7 +123,6 @@ void route_request(const http_server_options_t *options, http_request_t *request
     const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request->raw));
     if (!path || !path[0])
         path = "/";
-    request->scope = options->authorize ? options->authorize(request, options->guard) : HTTP_SCOPE_LOCAL;
     for (size_t i = 0; i < options->route_count; i++) {
         const http_route_t *route = &options->routes[i];
         captures_t captures;

@@ -22,7 +22,8 @@ static list_t servers = {&servers, &servers};
 
 static void update_listener(http_server_t *server)
 {
-    bool full = server->connection_count >= server->options.max_connections + SURPLUS_CONNECTIONS;
+    const size_t limit = server->options.max_connections;
+    bool full = server->connection_count >= limit + (limit < SURPLUS_CONNECTIONS ? limit : SURPLUS_CONNECTIONS);
     if (full || evtimer_pending(server->resume, NULL))
         evconnlistener_disable(server->listener);
     else
@@ -62,7 +63,10 @@ static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *chan
     connection_t *connection = context;
     const http_server_options_t *options = &connection->server->options;
     size_t limit = options->max_body_bytes + options->max_header_bytes + READ_AHEAD_BYTES;
-    if (change->n_added > 0 && evbuffer_get_length(input) > limit)
+    if (change->n_added == 0)
+        return;
+    patience_note_bytes(connection);
+    if (evbuffer_get_length(input) > limit)
         connection_cut(connection);
 }
 
@@ -81,6 +85,7 @@ static void on_close(struct evhttp_connection *evcon, void *context)
     connection_t *connection = context;
     connection->server->by_fd[connection->fd] = NULL;
     evbuffer_remove_cb(bufferevent_get_input(connection->stream), on_input, connection);
+    patience_end(connection);
     request_abandon(&connection->request);
     forget_connection(connection);
 }
@@ -108,7 +113,9 @@ static void adopt(connection_t *connection)
     if (evcon && connection->fd >= 0 && make_room_for_fd(server, (size_t)connection->fd) &&
         evbuffer_add_cb(bufferevent_get_input(connection->stream), on_input, connection)) {
         server->by_fd[connection->fd] = connection;
+        connection->evcon = evcon;
         evhttp_connection_set_closecb(evcon, on_close, connection);
+        patience_begin(connection);
         if (connection->surplus)
             evhttp_connection_set_timeout(evcon, SURPLUS_IDLE_SECONDS);
         return;
@@ -137,15 +144,19 @@ static struct bufferevent *on_accept(struct event_base *base, void *context)
 {
     http_server_t *server = context;
     connection_t *connection = calloc(1, sizeof(*connection));
-    struct bufferevent *stream = connection ? bufferevent_socket_new(base, -1, 0) : NULL;
+    const http_server_options_t *options = &server->options;
+    struct bufferevent *stream = NULL;
+    if (connection)
+        stream = options->wrap ? options->wrap(base, options->wrapper) : bufferevent_socket_new(base, -1, 0);
     if (!stream) {
         free(connection);
-        return NULL;
+        return NULL; /* evhttp carries on in plain text, and on_request serves no connection that it does not know */
     }
     bufferevent_incref(stream);
     connection->server = server;
     connection->stream = stream;
-    connection->surplus = server->connection_count++ >= server->options.max_connections;
+    connection->surplus = server->connection_count >= options->max_connections && !patience_make_room(server);
+    server->connection_count++;
     list_append(&server->arrivals, &connection->arrival);
     event_active(server->adopt, EV_TIMEOUT, 0);
     update_listener(server);
@@ -158,6 +169,12 @@ static connection_t *find_connection(const http_server_t *server, struct evhttp_
     return fd >= 0 && (size_t)fd < server->by_fd_size ? server->by_fd[fd] : NULL;
 }
 
+static http_scope_t scope_of(const http_server_t *server, const http_request_t *request)
+{
+    const http_server_options_t *options = &server->options;
+    return options->authorize ? options->authorize(request, options->guard) : HTTP_SCOPE_LOCAL;
+}
+
 static void on_request(struct evhttp_request *raw, void *context)
 {
     http_server_t *server = context;
@@ -168,6 +185,8 @@ static void on_request(struct evhttp_request *raw, void *context)
     }
     http_request_t *request = &connection->request;
     *request = (http_request_t){.raw = raw, .in_handler = true};
+    request->scope = scope_of(server, request);
+    patience_note_request(connection);
     if (connection->surplus) {
         http_add_header(request, "Connection", "close");
         http_add_header(request, "Retry-After", "1");
@@ -237,6 +256,7 @@ http_server_t *http_server_new(struct event_base *base, int listening_fd, const 
     if (server) {
         set_options(server, *options);
         list_init(&server->arrivals);
+        list_init(&server->strangers);
         list_append(&servers, &server->link);
         server->evhttp = evhttp_new(base);
         server->adopt = evtimer_new(base, on_adopt, server);
@@ -250,6 +270,18 @@ http_server_t *http_server_new(struct event_base *base, int listening_fd, const 
     }
     configure_evhttp(server);
     return server;
+}
+
+void http_server_configure(http_server_t *server, const http_server_options_t *options)
+{
+    set_options(server, *options);
+    configure_evhttp(server);
+    update_listener(server);
+    for (size_t fd = 0; fd < server->by_fd_size; fd++) {
+        connection_t *connection = server->by_fd[fd];
+        if (connection && connection->request.raw && scope_of(server, &connection->request) > connection->request.scope)
+            connection_cut(connection);
+    }
 }
 
 void http_server_free(http_server_t *server)

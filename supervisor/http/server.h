@@ -7,6 +7,7 @@
 
 #include "base/problem.h"
 
+struct bufferevent;
 struct event_base;
 
 enum {
@@ -49,15 +50,24 @@ typedef struct {
     size_t max_header_bytes; /* 400 past it */
     size_t max_connections;  /* 503 past it */
     int idle_ms;             /* a silent connection is closed, unless its reply is deferred */
+    int request_ms;          /* 408 for a request that takes longer to arrive; by default there is no limit */
 
-    /* Tells the scope of a request's caller. Without it every caller is local. */
+    /* Tells the scope of a request's caller. Without it every caller is local. With it, a full server makes room by
+     * closing the oldest connection that has shown no more than HTTP_SCOPE_OPEN for a second. */
     http_scope_t (*authorize)(const http_request_t *request, void *guard);
     void *guard;
+
+    /* Makes each connection's stream, as http_tls_accept does. Without it they are plain. */
+    struct bufferevent *(*wrap)(struct event_base *base, void *wrapper);
+    void *wrapper;
 } http_server_options_t;
 
 /* Serves `listening_fd`, which is made non-blocking and stays the caller's to close, after http_server_free. */
 http_server_t *http_server_new(struct event_base *base, int listening_fd, const http_server_options_t *options,
                                problem_t *problem);
+
+/* Keeps the connections, except those with a deferred or streamed reply whose caller has now lost its scope. */
+void http_server_configure(http_server_t *server, const http_server_options_t *options);
 
 /* Closes every connection, which runs the notices that are outstanding. Not for use inside a handler or notice. */
 void http_server_free(http_server_t *server);

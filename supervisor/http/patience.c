@@ -1,0 +1,107 @@
+/* Keeps slow callers, and callers without a token, from holding connections that others need. */
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/event.h>
+
+#include "base/clock.h"
+#include "http/internal.h"
+#include "http/json.h"
+
+enum {
+    GRACE_MS = 1000 /* to show a token, to ask on a surplus connection, and to take a dismissal */
+};
+
+static void set_deadline(connection_t *connection, int ms)
+{
+    evtimer_add(&connection->deadline, (&(struct timeval){ms / 1000, ms % 1000 * 1000L}));
+}
+
+static void on_flushed(struct bufferevent *stream, void *evcon)
+{
+    (void)stream;
+    evhttp_connection_free(evcon);
+}
+
+static void on_broken(struct bufferevent *stream, short what, void *evcon)
+{
+    (void)what;
+    on_flushed(stream, evcon);
+}
+
+/* evhttp has no request to answer yet, so the connection is taken from it. */
+static void dismiss(connection_t *connection, const char *status, const char *code, const char *message)
+{
+    struct evbuffer *output = bufferevent_get_output(connection->stream);
+    list_remove(&connection->stranger);
+    if (connection->is_dismissed || !connection->is_asking || evbuffer_get_length(output)) {
+        evhttp_connection_free(connection->evcon);
+        return;
+    }
+    connection->is_dismissed = true;
+    bufferevent_setcb(connection->stream, NULL, on_flushed, on_broken, connection->evcon);
+    bufferevent_disable(connection->stream, EV_READ);
+    json_t *body = json_error_object(code, message);
+    evbuffer_add_printf(output,
+                        "HTTP/1.1 %s\r\nConnection: close\r\nContent-Type: application/json\r\n"
+                        "Content-Length: %zu\r\n\r\n",
+                        status, json_dumpb(body, NULL, 0, JSON_COMPACT) + 1);
+    json_append_line(output, body);
+    json_decref(body);
+    bufferevent_enable(connection->stream, EV_WRITE);
+    set_deadline(connection, GRACE_MS);
+}
+
+static void on_deadline(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    dismiss(context, "408 Request Timeout", "request_timeout", "the request took too long to arrive");
+}
+
+void patience_begin(connection_t *connection)
+{
+    http_server_t *server = connection->server;
+    connection->since_ms = clock_monotonic_ms();
+    evtimer_assign(&connection->deadline, bufferevent_get_base(connection->stream), on_deadline, connection);
+    list_init(&connection->stranger);
+    if (server->options.authorize && !connection->surplus)
+        list_append(&server->strangers, &connection->stranger);
+    if (server->options.request_ms)
+        set_deadline(connection, connection->surplus ? GRACE_MS : server->options.request_ms);
+}
+
+void patience_note_bytes(connection_t *connection)
+{
+    if (connection->is_asking || connection->request.raw)
+        return;
+    connection->is_asking = true;
+    const int request_ms = connection->server->options.request_ms;
+    if (request_ms && !evtimer_pending(&connection->deadline, NULL))
+        set_deadline(connection, request_ms);
+}
+
+void patience_note_request(connection_t *connection)
+{
+    connection->is_asking = false;
+    evtimer_del(&connection->deadline);
+    if (connection->request.scope != HTTP_SCOPE_OPEN)
+        list_remove(&connection->stranger);
+}
+
+void patience_end(connection_t *connection)
+{
+    evtimer_del(&connection->deadline);
+    list_remove(&connection->stranger);
+}
+
+bool patience_make_room(http_server_t *server)
+{
+    if (list_is_empty(&server->strangers))
+        return false;
+    connection_t *oldest = container_of(server->strangers.next, connection_t, stranger);
+    if (clock_monotonic_ms() - oldest->since_ms < GRACE_MS)
+        return false;
+    dismiss(oldest, "503 Service Unavailable", "too_many_connections",
+            "all connections are in use, and this one has shown no token");
+    return true;
+}
