@@ -93,7 +93,7 @@ lint-format:
 
 lint-scripts:
 	@flake8
-	@shellcheck .ci/run $(call sources,*.sh)
+	@shellcheck .ci/run $(call sources,*.sh) units/completion.bash units/debian/post*
 
 lint-tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(call sources,*.c))
 $(BUILD)/tidy/%.ok: %.c .clang-tidy

@@ -1,4 +1,5 @@
 """`make install` and `make uninstall`."""
+import os
 import subprocess
 
 from support import BUILD, REPOSITORY, puppet
@@ -26,3 +27,21 @@ def test_an_installed_paddock_runs_and_uninstall_removes_it(supervisor):
 
     make("uninstall", *settings)
     assert [path for path in stage.rglob("*") if path.is_file() and "etc" not in path.parts] == []
+
+
+def test_install_gives_manuals_and_pkg_config_and_keeps_a_configuration(tmp_path):
+    settings = [f"PREFIX={tmp_path}", f"SYSCONFDIR={tmp_path}/etc"]
+    make("install", *settings)
+    configuration = tmp_path / "etc/paddock/paddock.yaml"
+    assert configuration.read_bytes() == (REPOSITORY / "conf/paddock.yaml").read_bytes()
+    assert f" -c {configuration}\n" in (tmp_path / "lib/systemd/system/paddock.service").read_text()
+    assert "Usage: paddock drain" in (tmp_path / "share/man/man1/paddock.1").read_text()
+    assert "drain_timeout" in (tmp_path / "share/man/man5/paddock.yaml.5").read_text()
+    flags = subprocess.check_output(["pkg-config", "--cflags", "paddock"], text=True,
+                                    env={**os.environ, "PKG_CONFIG_PATH": tmp_path / "share/pkgconfig"})
+    assert flags.strip() == f"-I{tmp_path}/include"
+
+    configuration.write_text("fleets: {}\n")
+    make("install", *settings)
+    make("uninstall", *settings)
+    assert configuration.read_text() == "fleets: {}\n"
