@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "os/journal.h"
+#include "os/service_job.h"
 
 #include <errno.h>
 
@@ -119,12 +120,26 @@ static int finish_stop(daemon_t *daemon, problem_t *problem)
     return 0;
 }
 
+/* A supervisor that was hung never saw its stop signal, so systemd is asked too. In doubt, the games live. */
+static bool was_told_to_stop(const daemon_t *daemon)
+{
+    if (!daemon->config)
+        return false;
+    if (daemon->host.stopping_by_signal)
+        return true;
+    problem_t cause;
+    const int answer = service_job_is_stop(&cause);
+    if (answer < 0)
+        log_warning("%s; the games are left running", cause.text);
+    return answer > 0;
+}
+
 static int after_exit(daemon_t *daemon, problem_t *problem)
 {
     if (daemon_lock_directory(daemon, problem) < 0)
         return -1;
     int result = read_ledger(daemon, problem);
-    const bool was_stopping = result == 0 && daemon->host.stopping_by_signal;
+    const bool was_stopping = result == 0 && was_told_to_stop(daemon);
     if (was_stopping)
         result = finish_stop(daemon, problem);
     problem_t cause;
