@@ -136,9 +136,9 @@ const command_t command_drain = {
     .name = "drain",
     .synopsis = "TARGET [--deadline TIME] [--wait]",
     .summary = "let matches finish, and take no new ones",
-    .details = "Gives the target no new match. A fleet or the host keeps its servers, until 'paddock undrain';\n"
-               "a single server ends when it is empty, and is replaced. --wait returns when no allocation and\n"
-               "no player is left." TARGET_HELP,
+    .details = "Gives the target no new match, and ends each of its servers once it is empty. A fleet or the host\n"
+               "starts none until 'paddock undrain'; a single server is replaced. --deadline ends the matches\n"
+               "that are left by then. --wait returns when the target's servers have exited." TARGET_HELP,
     .options = TAKES(HOST) | TAKES(DEADLINE) | WAITS | TAKES(JSON),
     .max_operands = 1,
     .run = control,

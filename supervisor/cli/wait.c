@@ -42,7 +42,10 @@ static progress_t judge_drain(const goal_t *goal, const snapshot_t *snapshot)
     if (goal->fleet ? fleet_lacks(snapshot, PADDOCK_FLEET_DRAINING | PADDOCK_FLEET_STOPPED)
                     : !snapshot->host.draining && !snapshot->host.stopping)
         return (progress_t){.state = PROGRESS_UNDONE};
-    return allocations ? pending(allocations, "allocation") : done_without(occupied, "occupied server");
+    if (allocations)
+        return pending(allocations, "allocation");
+    /* An empty server may still be saving its world. */
+    return occupied ? pending(occupied, "occupied server") : done_without(snapshot->server_count, "server");
 }
 
 static progress_t judge_stop(const goal_t *goal, const snapshot_t *snapshot)
@@ -54,16 +57,29 @@ static progress_t judge_stop(const goal_t *goal, const snapshot_t *snapshot)
     return done_without(snapshot->server_count, "server");
 }
 
+static const paddock_board_fleet_t *fleet_before(const goal_t *goal, const paddock_board_fleet_t *fleet)
+{
+    static const paddock_board_fleet_t none;
+    for (size_t i = 0; i < goal->before->fleet_count; i++)
+        if (strcmp(goal->before->fleets[i].name, fleet->name) == 0)
+            return &goal->before->fleets[i];
+    return &none;
+}
+
 /* A failure from before the restart says nothing about the servers that replace the old ones. */
 static bool has_new_problem(const goal_t *goal, const paddock_board_fleet_t *fleet)
 {
-    for (size_t i = 0; fleet->failures && i < goal->before->fleet_count; i++) {
-        const paddock_board_fleet_t *before = &goal->before->fleets[i];
-        if (strcmp(before->name, fleet->name) == 0 && before->failures == fleet->failures &&
-            strcmp(before->failed_server, fleet->failed_server) == 0)
-            return false;
-    }
-    return fleet->problem[0];
+    const paddock_board_fleet_t *before = fleet_before(goal, fleet);
+    return fleet->problem[0] && !(fleet->failures && before->failures == fleet->failures &&
+                                  strcmp(before->failed_server, fleet->failed_server) == 0);
+}
+
+/* Those that are wanted and have yet to be launched. */
+static uint32_t missing_servers(const paddock_board_fleet_t *fleet)
+{
+    uint32_t present =
+        fleet->starting + fleet->waiting + fleet->ready + fleet->allocated + fleet->reserved + fleet->draining;
+    return fleet->wanted > present ? fleet->wanted - present : 0;
 }
 
 /* A fleet that scales may always be starting something, so one new server that serves is proof enough. */
@@ -71,7 +87,11 @@ static uint32_t unproven_servers(const goal_t *goal, const paddock_board_fleet_t
 {
     bool each_counts = goal->server || (fleet->flags & PADDOCK_FLEET_PERSISTENT);
     bool serves = fleet->ready || fleet->allocated || fleet->reserved;
-    return serves && !each_counts ? 0 : fleet->starting + fleet->waiting;
+    if (serves && !each_counts)
+        return 0;
+    const paddock_board_fleet_t *before = fleet_before(goal, fleet);
+    bool was_short_already = serves && before->problem[0] && missing_servers(before);
+    return fleet->starting + fleet->waiting + (was_short_already ? 0 : missing_servers(fleet));
 }
 
 static progress_t judge_restart(const goal_t *goal, const snapshot_t *snapshot)
@@ -81,7 +101,9 @@ static progress_t judge_restart(const goal_t *goal, const snapshot_t *snapshot)
     for (size_t i = 0; i < snapshot->fleet_count; i++) {
         const paddock_board_fleet_t *fleet = &snapshot->fleets[i];
         uint32_t old = goal->server ? 0 : fleet->outdated;
-        if ((old || unproven_servers(goal, fleet)) && has_new_problem(goal, fleet))
+        /* A world's successor may be of the old revision again, because the new one has just failed. */
+        bool fell_back = (fleet->flags & PADDOCK_FLEET_PERSISTENT) && fleet->outdated && fleet->failures;
+        if ((old || fell_back || unproven_servers(goal, fleet)) && has_new_problem(goal, fleet))
             return (progress_t){.state = PROGRESS_STALLED, .fleet = fleet};
         outdated += old;
         unproven += unproven_servers(goal, fleet);
@@ -91,8 +113,11 @@ static progress_t judge_restart(const goal_t *goal, const snapshot_t *snapshot)
 
 progress_t wait_judge(const goal_t *goal, const snapshot_t *snapshot)
 {
-    if (goal->server && snapshot_find_server(snapshot, goal->server))
-        return pending(1, "server");
+    const snapshot_server_t *server = goal->server ? snapshot_find_server(snapshot, goal->server) : NULL;
+    if (server) {
+        bool is_leaving = server->row.state == PADDOCK_SERVER_DRAINING || server->row.state == PADDOCK_SERVER_STOPPING;
+        return is_leaving ? pending(1, "server") : (progress_t){.state = PROGRESS_UNDONE};
+    }
     if (goal->kind == GOAL_RESTARTED)
         return judge_restart(goal, snapshot);
     if (goal->server)

@@ -19,7 +19,7 @@ static progress_t judge(fixture_t *fixture, goal_kind_t kind, const char *server
     return progress;
 }
 
-static void a_drain_waits_for_allocations_and_then_players(void **state)
+static void a_drain_waits_for_allocations_then_players_then_exits(void **state)
 {
     fixture_t *fixture = *state;
     const paddock_board_fleet_t draining = {.flags = PADDOCK_FLEET_DRAINING};
@@ -30,6 +30,8 @@ static void a_drain_waits_for_allocations_and_then_players(void **state)
     board_clear_row(fixture->board, PADDOCK_BOARD_SLOTS, 0);
     assert_string_equal(judge(fixture, GOAL_DRAINED, NULL, draining).left, "1 occupied server");
     fixture_add_server(fixture, 0, "arena-a", 0, 0);
+    assert_string_equal(judge(fixture, GOAL_DRAINED, NULL, draining).left, "1 server");
+    board_clear_row(fixture->board, PADDOCK_BOARD_SERVERS, 0);
     assert_int_equal(judge(fixture, GOAL_DRAINED, NULL, draining).state, PROGRESS_DONE);
 }
 
@@ -38,6 +40,8 @@ static void a_stop_waits_for_its_own_servers_to_go(void **state)
     fixture_t *fixture = *state;
     const paddock_board_fleet_t stopped = {.flags = PADDOCK_FLEET_STOPPED};
     fixture_add_server(fixture, 0, "arena-a", 0, 0);
+    assert_int_equal(judge(fixture, GOAL_STOPPED, "arena-a", stopped).state, PROGRESS_UNDONE);
+    board_set_server(fixture->board, 0, &(paddock_board_server_t){.id = "arena-a", .state = PADDOCK_SERVER_DRAINING});
     assert_int_equal(judge(fixture, GOAL_STOPPED, "arena-a", stopped).state, PROGRESS_PENDING);
     fixture_add_server(fixture, 0, "arena-b", 0, 0);
     assert_int_equal(judge(fixture, GOAL_STOPPED, "arena-a", stopped).state, PROGRESS_DONE);
@@ -54,6 +58,8 @@ static void a_restart_ends_when_new_servers_serve_or_fail(void **state)
     } cases[] = {
         {{.outdated = 1, .ready = 2}, PROGRESS_PENDING},
         {{.starting = 1}, PROGRESS_PENDING},
+        {{.wanted = 1}, PROGRESS_PENDING},
+        {{.wanted = 1, .problem = "memory is short"}, PROGRESS_STALLED},
         {{.starting = 1, .ready = 1}, PROGRESS_DONE},
         {{.starting = 1, .ready = 1, .flags = PADDOCK_FLEET_PERSISTENT}, PROGRESS_PENDING},
         {{.outdated = 1, .problem = "no port is free"}, PROGRESS_STALLED},
@@ -68,7 +74,7 @@ static void a_restart_ends_when_new_servers_serve_or_fail(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(a_drain_waits_for_allocations_and_then_players),
+        TEST(a_drain_waits_for_allocations_then_players_then_exits),
         TEST(a_stop_waits_for_its_own_servers_to_go),
         TEST(a_restart_ends_when_new_servers_serve_or_fail),
     };
