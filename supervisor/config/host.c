@@ -51,8 +51,8 @@ static bool read_game_user(reader_t *reader, const field_t *field, const node_t 
 }
 
 static const field_t log_fields[] = {
-    {"per_server", read_size, MEMBER(config_t, logs.server_bytes), .min = 4096, .preset = "16M"},
-    {"total", read_size, MEMBER(config_t, logs.total_bytes), .min = 4096, .preset = "2G"},
+    {"per_server", read_size, MEMBER(config_t, logs.server_bytes), .min = 64 << 10, .preset = "16M"},
+    {"total", read_size, MEMBER(config_t, logs.total_bytes), .min = 64 << 10, .preset = "2G"},
     {"keep", read_duration, MEMBER(config_t, logs.keep_ms), .preset = "7d"},
     {0},
 };
