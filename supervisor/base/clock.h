@@ -5,5 +5,8 @@
 /* For every deadline: it never steps. */
 int64_t clock_monotonic_ms(void);
 
+/* What /proc gives the start of a process in. */
+int64_t clock_boot_ms(void);
+
 /* For display only. */
 int64_t clock_unix_ms(void);

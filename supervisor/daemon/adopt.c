@@ -19,6 +19,15 @@ static int reopen_cell(process_t *process, problem_t *problem)
     return result == -ENOENT || result == -EPERM ? 0 : result; /* then it reads as damaged */
 }
 
+/* Its wrapper has died of the stop signal. A member from before that signal shows that the group is no stranger's. */
+static bool is_still_saving(process_t *process, pid_t group)
+{
+    process_info_t member = {0};
+    return process_may_linger(process) && process_group_lives(group, &process->lingerer) &&
+           process_inspect(process->lingerer, &member) == 0 &&
+           member.started_ns / 1000000 <= process->stored->signalled_ms;
+}
+
 static int adopt_process(process_t *process, problem_t *problem)
 {
     const pid_t pid = spawn_claim_settle(&process->stored->claim);
@@ -28,6 +37,9 @@ static int adopt_process(process_t *process, problem_t *problem)
         process->pidfd = pidfd;
     } else if (pidfd != -ESRCH) {
         return problem_set(problem, "cannot adopt %s (pid %d): %s", process->server->id, pid, strerror(-pidfd));
+    } else if (is_still_saving(process, pid)) {
+        process->pid = pid;
+        process->is_lingering = true;
     }
     return reopen_cell(process, problem);
 }

@@ -83,6 +83,7 @@ int launch_server(void *context, server_t *server, problem_t *problem);
 process_t *process_new(daemon_t *daemon, server_t *server);
 void process_watch(process_t *process);
 void process_listen_for_exit(process_t *process);
+bool process_may_linger(const process_t *process);
 void process_report_exit(process_t *process);
 void process_bury(process_t *process);
 void process_clear_away(process_t *process);

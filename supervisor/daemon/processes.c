@@ -60,27 +60,33 @@ void process_report_exit(process_t *process)
 }
 
 /* A wrapper script dies of the stop signal at once, while the game behind it may still be saving. */
-static bool may_linger(const server_t *server)
+bool process_may_linger(const process_t *process)
 {
-    return server->saved.stop_step == STOP_STEP_SIGNALLED && server->saved.stop_cause == EXIT_CAUSE_STOPPED;
+    const server_record_t *saved = &process->server->saved;
+    return saved->stop_step == STOP_STEP_SIGNALLED && saved->stop_cause == EXIT_CAUSE_STOPPED;
+}
+
+static void keep_tending(process_t *process)
+{
+    list_remove(&process->in_tending);
+    list_append(&process->daemon->tending, &process->in_tending);
+    tend_soon(process->daemon);
 }
 
 static void on_exit_event(evutil_socket_t fd, short what, void *context)
 {
     (void)what;
     process_t *process = context;
-    const bool lingers = may_linger(process->server);
+    const bool lingers = process_may_linger(process);
     if (!lingers)
         process_signal_group(process->pid, fd, SIGKILL);
     if (!process_collect(fd, &process->ending)) {
         event_add(&process->exit_event, NULL);
         return;
     }
-    if (lingers && process_group_has_members(process->pid)) {
+    if (lingers && process_group_lives(process->pid, &process->lingerer)) {
         process->is_lingering = true;
-        list_remove(&process->in_tending);
-        list_append(&process->daemon->tending, &process->in_tending);
-        tend_soon(process->daemon);
+        keep_tending(process);
     } else {
         process_report_exit(process);
     }
@@ -89,11 +95,8 @@ static void on_exit_event(evutil_socket_t fd, short what, void *context)
 void process_listen_for_exit(process_t *process)
 {
     process->is_unheard = event_add(&process->exit_event, NULL) < 0;
-    if (!process->is_unheard)
-        return;
-    list_remove(&process->in_tending);
-    list_append(&process->daemon->tending, &process->in_tending);
-    tend_soon(process->daemon);
+    if (process->is_unheard)
+        keep_tending(process);
 }
 
 void process_watch(process_t *process)
@@ -101,8 +104,12 @@ void process_watch(process_t *process)
     daemon_t *daemon = process->daemon;
     const server_t *server = process->server;
     table_add(&daemon->by_pid, &process->by_pid, hash_number((uint64_t)process->pid));
-    event_assign(&process->exit_event, daemon->base, process->pidfd, EV_READ, on_exit_event, process);
-    process_listen_for_exit(process);
+    if (process->is_lingering) {
+        keep_tending(process);
+    } else {
+        event_assign(&process->exit_event, daemon->base, process->pidfd, EV_READ, on_exit_event, process);
+        process_listen_for_exit(process);
+    }
     if (!server->revision->spec->log_to_journal)
         log_limits_watch(daemon->log_limits, server->fleet->saved.name, server->id, clock_monotonic_ms());
 }
@@ -169,12 +176,16 @@ void process_free(process_t *process)
 void processes_signal(void *context, server_t *server, int signal_number)
 {
     (void)context;
-    const process_t *process = process_of(server);
+    process_t *process = process_of(server);
     int result = 0;
-    if (process->is_lingering) /* a group's number is not reused while it has members */
-        result = process_group_has_members(process->pid) && kill(-process->pid, signal_number) < 0 ? -errno : 0;
-    else if (process->pidfd >= 0)
+    if (process->is_lingering) { /* a group's number is not reused while it has members */
+        if (process_group_lives(process->pid, &process->lingerer) && kill(-process->pid, signal_number) < 0)
+            result = -errno;
+    } else if (process->pidfd >= 0) {
+        if (process_signal(process->pidfd, 0) == 0)
+            process->stored->signalled_ms = clock_boot_ms();
         result = process_signal_group(process->pid, process->pidfd, signal_number);
+    }
     if (result < 0 && result != -ESRCH)
         log_error("%s: cannot send signal %d: %s", server->id, signal_number, strerror(-result));
 }

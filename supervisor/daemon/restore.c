@@ -70,10 +70,12 @@ static bool unpack(const restorer_t *restorer, const ledger_record_t *record, vo
 }
 
 /* A crash came between two records that belong together. */
-static int drop_orphan(restorer_t *restorer, const ledger_record_t *record)
+static int drop_if_orphan(void *context, const ledger_record_t *record)
 {
+    restorer_t *restorer = context;
     ledger_handle_t handle = record->handle;
-    ledger_drop(restorer->daemon->ledger, &handle);
+    if (!recall(restorer, STORED_REVISION, record->key))
+        ledger_drop(restorer->daemon->ledger, &handle);
     return 0;
 }
 
@@ -154,7 +156,7 @@ static int restore_revision(void *context, const ledger_record_t *record)
         return refuse(restorer, record, "revision");
     fleet_t *fleet = recall(restorer, STORED_FLEET, fields.fleet);
     if (!fleet)
-        return drop_orphan(restorer, record);
+        return 0;
     const fleet_spec_t *spec = find_spec(&contents, fleet->saved.name);
     revision_t *revision = spec ? core_restore_revision(restorer->daemon->core, fleet, &fields, spec) : NULL;
     revision_extra_t *extra = revision ? calloc(1, sizeof *extra) : NULL;
@@ -210,7 +212,8 @@ static int restore_process(void *context, const ledger_record_t *record)
     restorer_t *restorer = context;
     stored_process_t *stored = ledger_live(restorer->daemon->ledger, record->handle);
     if (!stored || record->size < sizeof *stored || !memchr(stored->id, '\0', sizeof stored->id) ||
-        strchr(stored->id, '/') || !memchr(stored->cell, '\0', sizeof stored->cell))
+        strchr(stored->id, '/') || !memchr(stored->cell, '\0', sizeof stored->cell) ||
+        !memchr(stored->wake, '\0', sizeof stored->wake))
         return refuse(restorer, record, "process");
     server_t *server = recall(restorer, STORED_SERVER, record->key);
     process_t *process = server ? process_of(server) : process_new(restorer->daemon, NULL);
@@ -253,10 +256,14 @@ int restore_core(daemon_t *daemon, problem_t *problem)
     problem_set(problem, "out of memory");
     for (size_t i = 0; result == 0 && i < COUNT_OF(passes); i++)
         result = ledger_each(daemon->ledger, (uint16_t)passes[i].kind, passes[i].visit, &restorer);
+    if (result == 0)
+        result = check_whole(daemon, problem);
+    if (result == 0) /* only now, so that a ledger that is refused stays as it is */
+        result = ledger_each(daemon->ledger, STORED_REVISION, drop_if_orphan, &restorer);
     for (known_t *known = restorer.all, *next; known; known = next) {
         next = known->next;
         free(known);
     }
     table_free(&restorer.by_serial);
-    return result ? -1 : check_whole(daemon, problem);
+    return result ? -1 : 0;
 }

@@ -58,7 +58,8 @@ typedef struct {
     daemon_t *daemon;
     stored_process_t *stored; /* in the ledger */
     ledger_handle_t record;
-    pid_t pid; /* 0 if it is not known to have run */
+    pid_t pid;      /* 0 if it is not known to have run */
+    pid_t lingerer; /* the member of its group that was last seen alive */
     int pidfd, watch, journal_fd;
     uint32_t beat_interval_ms;
     bool was_adopted;

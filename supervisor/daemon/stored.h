@@ -1,4 +1,4 @@
-/* The ledger's records, as shm/LEDGER.md lists them. Like those of core/records.h, they only ever grow at the end. */
+/* The ledger's records, as shm/LEDGER.md lists them. Those of core/records.h are the ones that may grow. */
 #pragma once
 
 #include <limits.h>
@@ -36,10 +36,13 @@ typedef struct {
     char log_dir[PATH_MAX]; /* where the running games write, whatever the configuration says by now */
 } stored_host_t;
 
-/* A live record, made before anything that it names. */
+/* A live record, made before anything that it names. It is used in place, so it cannot grow. */
 typedef struct {
     spawn_claim_t claim;
     char id[64];
     char cell[64];
     char wake[48];
+    int64_t signalled_ms; /* CLOCK_BOOTTIME; whatever in its group is no younger than this is its own */
 } stored_process_t;
+
+_Static_assert(sizeof(stored_envelope_t) == 16 && sizeof(stored_process_t) == 200, "as shm/LEDGER.md has them");

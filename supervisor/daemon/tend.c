@@ -61,7 +61,8 @@ static void tend_process(process_t *process)
     if (process->is_unheard)
         process_listen_for_exit(process);
     if (process->is_lingering) {
-        if (process->server->saved.stop_step == STOP_STEP_KILLED || !process_group_has_members(process->pid))
+        if (process->server->saved.stop_step == STOP_STEP_KILLED ||
+            !process_group_lives(process->pid, &process->lingerer))
             process_report_exit(process);
         return;
     }

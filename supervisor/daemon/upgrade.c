@@ -55,11 +55,13 @@ static void refuse(daemon_t *daemon, http_request_t *request, const problem_t *p
     upgrade_abandon(daemon);
 }
 
-static bool is_unchanged(const upgrade_t *upgrade)
+static int check_still_wanted(const upgrade_t *upgrade, problem_t *problem)
 {
     struct stat now;
-    return stat(upgrade->binary, &now) == 0 && now.st_ino == upgrade->checked.st_ino &&
-           memcmp(&now.st_ctim, &upgrade->checked.st_ctim, sizeof now.st_ctim) == 0;
+    if (stat(upgrade->binary, &now) < 0 || now.st_ino != upgrade->checked.st_ino ||
+        memcmp(&now.st_ctim, &upgrade->checked.st_ctim, sizeof now.st_ctim) != 0)
+        return problem_set(problem, "%.200s changed while it was being checked", upgrade->binary);
+    return upgrade->daemon->core->stopping ? problem_set(problem, "the host is stopping") : 0;
 }
 
 static int judge_probe(upgrade_t *upgrade, pid_t pid, process_exit_t ending, problem_t *problem)
@@ -76,9 +78,7 @@ static int judge_probe(upgrade_t *upgrade, pid_t pid, process_exit_t ending, pro
                            output[0] ? ": " : "", output);
     if (!strstr(output, PROBE_APPROVAL))
         return problem_set(problem, "%.200s is not a paddock program", upgrade->binary);
-    if (!is_unchanged(upgrade))
-        return problem_set(problem, "%.200s changed while it was being checked", upgrade->binary);
-    return upgrade->daemon->core->stopping ? problem_set(problem, "the host is stopping") : 0;
+    return check_still_wanted(upgrade, problem);
 }
 
 static void go_ahead(void *context)
@@ -175,16 +175,18 @@ void upgrade_execute(daemon_t *daemon)
 {
     char binary[PATH_MAX];
     text_copy(binary, sizeof binary, daemon->upgrade->binary);
-    upgrade_abandon(daemon);
     daemon->ending = ENDING_NONE;
-    if (daemon->core->stopping)
+    problem_t problem;
+    if (check_still_wanted(daemon->upgrade, &problem) < 0) { /* the answer may have been slow to leave */
+        refuse(daemon, NULL, &problem);
         return;
+    }
+    upgrade_abandon(daemon);
     announce_host(daemon, "upgrading", false, "handing over to %s", binary);
     notify_reloading(daemon->notifier);
     notify_watchdog(daemon->notifier);
     log_drain(LOG_DRAIN_MS);
 
-    problem_t problem;
     if (runtime_dir_keep_across_exec(daemon->dir, true, &problem) == 0) {
         char *name = daemon->options.argv[0];
         daemon->options.argv[0] = binary;

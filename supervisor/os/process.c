@@ -1,5 +1,6 @@
 #include "os/process.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
@@ -91,9 +92,36 @@ int process_signal_group(pid_t pid, int pidfd, int signal_number)
     return result == -ESRCH ? process_signal(pidfd, signal_number) : result;
 }
 
-bool process_group_has_members(pid_t group)
+static bool inspect_member(pid_t group, pid_t pid, process_info_t *info)
 {
-    return group > 1 && (kill(-group, 0) == 0 || errno == EPERM);
+    return pid > 0 && getpgid(pid) == group && process_inspect(pid, info) == 0;
+}
+
+/* Returns the first live member; or 0 if it saw only zombies; or -1 if /proc shows none at all. */
+static pid_t find_live_member(pid_t group)
+{
+    DIR *proc = opendir("/proc");
+    if (!proc)
+        return -1;
+    pid_t found = -1;
+    for (const struct dirent *entry = readdir(proc); entry && found <= 0; entry = readdir(proc)) {
+        const pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        process_info_t info = {0};
+        if (inspect_member(group, pid, &info))
+            found = info.is_zombie ? 0 : pid;
+    }
+    closedir(proc);
+    return found;
+}
+
+bool process_group_lives(pid_t group, pid_t *member)
+{
+    if (group <= 1 || (kill(-group, 0) < 0 && errno != EPERM))
+        return false;
+    process_info_t info = {0};
+    if (!inspect_member(group, *member, &info) || info.is_zombie)
+        *member = find_live_member(group);
+    return *member != 0;
 }
 
 static process_exit_t ask_kernel_for_exit(int pidfd)

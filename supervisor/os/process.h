@@ -17,8 +17,9 @@ int process_signal(int pidfd, int signal_number);
  * its group, call this before process_collect: later, kernels before 6.9 cannot do it safely and give -ESRCH. */
 int process_signal_group(pid_t pid, int pidfd, int signal_number);
 
-/* Zombies count, so ask after process_collect. */
-bool process_group_has_members(pid_t group);
+/* Whether a member is alive. Zombies are not: another parent may be slow to reap them. `*member` starts as 0 and keeps
+ * the one that was found (-1 if /proc hides them), which spares the next call a search through every process. */
+bool process_group_lives(pid_t group, pid_t *member);
 
 typedef enum {
     PROCESS_END_UNKNOWN, /* not our child, and the kernel does not tell */

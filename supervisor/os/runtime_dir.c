@@ -9,13 +9,17 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <systemd/sd-daemon.h>
+#include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "os/files.h"
+#include "os/process.h"
 
 #define FOLDER_MODE 0755
 #define LOCK_MODE 0600 /* whoever can read the file can hold a lock that keeps us out */
 #define SOCKET_MODE 0660
+#define LOCK_PATIENCE_MS 5000
 #define LOCK_VARIABLE "PADDOCK_LOCK_DESCRIPTOR"
 
 struct runtime_dir {
@@ -85,6 +89,14 @@ static int take_kept_lock(const runtime_dir_t *dir)
     return descriptor;
 }
 
+/* A launch shares its supervisor's descriptors for a moment, so the lock may outlast a crash or an exec by that much.
+ */
+static bool is_about_to_be_dropped(const struct flock *lock)
+{
+    process_info_t holder = {0};
+    return lock->l_pid == getpid() || process_inspect(lock->l_pid, &holder) < 0 || holder.is_zombie;
+}
+
 static int lock_folder(runtime_dir_t *dir, problem_t *problem)
 {
     dir->lock = take_kept_lock(dir);
@@ -93,15 +105,16 @@ static int lock_folder(runtime_dir_t *dir, problem_t *problem)
     if (dir->lock < 0)
         return problem_from_errno(problem, "cannot open %s/" RUNTIME_DIR_LOCK, dir->path);
 
-    for (;;) { /* goes round only if the holder leaves between the two calls */
+    for (const int64_t deadline_ms = clock_monotonic_ms() + LOCK_PATIENCE_MS;;) {
         struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
         if (fcntl(dir->lock, F_SETLK, &lock) == 0)
             return 0;
         if ((errno != EAGAIN && errno != EACCES) || fcntl(dir->lock, F_GETLK, &lock) < 0)
             return problem_from_errno(problem, "cannot lock %s/" RUNTIME_DIR_LOCK, dir->path);
-        if (lock.l_type != F_UNLCK)
+        if (lock.l_type != F_UNLCK && (!is_about_to_be_dropped(&lock) || clock_monotonic_ms() > deadline_ms))
             return problem_set(problem, "another supervisor (pid %d) is already running in %s; stop it, or use --dir",
                                lock.l_pid, dir->path);
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
     }
 }
 

@@ -26,7 +26,6 @@ struct sweeper {
     sweep_is_known_t *is_known;
     void *context;
     pid_t self;
-    pids_t strangers;
     bool needs_evidence; /* a child that we did not start may be somebody else's orphan */
 };
 
@@ -49,15 +48,6 @@ static int add_pid(pids_t *pids, pid_t pid)
     }
     pids->items[pids->count++] = pid;
     return 0;
-}
-
-static pid_t *find_pid(const pids_t *pids, pid_t pid)
-{
-    for (size_t i = 0; i < pids->count; i++) {
-        if (pids->items[i] == pid)
-            return &pids->items[i];
-    }
-    return NULL;
 }
 
 static int add_unless_known(const sweeper_t *sweeper, pids_t *pids, const char *number)
@@ -124,32 +114,26 @@ sweeper_t *sweeper_new(sweep_is_known_t *is_known, void *context, problem_t *pro
         return NULL;
     }
     *sweeper = (sweeper_t){.is_known = is_known, .context = context, .self = getpid()};
-    int result = list_unknown_children(sweeper, &sweeper->strangers);
+    pids_t strangers = {0};
+    int result = list_unknown_children(sweeper, &strangers);
+    free(strangers.items);
     if (result < 0) {
         problem_set(problem, "cannot list processes in /proc: %s", strerror(-result));
         sweeper_free(sweeper);
         return NULL;
     }
-    sweeper->needs_evidence = sweeper->strangers.count > 0 || sweeper->self == 1;
+    sweeper->needs_evidence = strangers.count > 0 || sweeper->self == 1;
     return sweeper;
 }
 
 void sweeper_free(sweeper_t *sweeper)
 {
-    if (!sweeper)
-        return;
-    free(sweeper->strangers.items);
     free(sweeper);
 }
 
-static bool reap(sweeper_t *sweeper, pid_t pid)
+static bool reap(pid_t pid)
 {
-    if (waitpid(pid, NULL, WNOHANG) != pid)
-        return false;
-    pid_t *stranger = find_pid(&sweeper->strangers, pid);
-    if (stranger)
-        *stranger = sweeper->strangers.items[--sweeper->strangers.count];
-    return true;
+    return waitpid(pid, NULL, WNOHANG) == pid;
 }
 
 int sweep_reap(sweeper_t *sweeper)
@@ -157,7 +141,7 @@ int sweep_reap(sweeper_t *sweeper)
     for (int reaped = 0;; reaped++) {
         siginfo_t child = {0};
         if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) < 0 || child.si_pid == 0 ||
-            sweeper->is_known(sweeper->context, child.si_pid) || !reap(sweeper, child.si_pid))
+            sweeper->is_known(sweeper->context, child.si_pid) || !reap(child.si_pid))
             return reaped;
     }
 }
@@ -201,20 +185,20 @@ static bool is_tied_to_dead_server(const sweep_t *sweep, pid_t pid, pid_t sessio
     return is_in_dead_session(sweep, session) || has_dead_environment(sweep, pid);
 }
 
-static bool is_spared(const sweeper_t *sweeper, pid_t pid, pid_t session)
+static bool is_in_live_session(const sweeper_t *sweeper, pid_t session)
 {
-    return find_pid(&sweeper->strangers, pid) || (session > 0 && sweeper->is_known(sweeper->context, session));
+    return session > 0 && sweeper->is_known(sweeper->context, session);
 }
 
 /* A child keeps its pid until we reap it, so a plain kill is safe. */
 static void sweep_child(sweep_t *sweep, pid_t pid)
 {
-    if (reap(sweep->sweeper, pid)) {
+    if (reap(pid)) {
         sweep->reaped++;
         return;
     }
     pid_t session = getsid(pid);
-    if (is_spared(sweep->sweeper, pid, session) ||
+    if (is_in_live_session(sweep->sweeper, session) ||
         (sweep->sweeper->needs_evidence && !is_tied_to_dead_server(sweep, pid, session)))
         return;
     sweep->alive += kill(pid, SIGKILL) == 0;
@@ -224,7 +208,7 @@ static void sweep_other(sweep_t *sweep, pid_t pid)
 {
     process_info_t info = {0};
     if (process_inspect(pid, &info) < 0 || info.is_zombie || info.parent == sweep->sweeper->self ||
-        is_spared(sweep->sweeper, pid, info.session) || !is_tied_to_dead_server(sweep, pid, info.session))
+        is_in_live_session(sweep->sweeper, info.session) || !is_tied_to_dead_server(sweep, pid, info.session))
         return;
     int pidfd = process_adopt(pid, info.started_ns);
     if (pidfd < 0)

@@ -23,8 +23,8 @@ typedef struct {
 typedef struct sweeper sweeper_t;
 
 /* Makes this process a subreaper. Call it after adoption and before the first launch: children that are not known by
- * then are strangers, and are never killed. Since strangers may leave orphans to us too, in their presence (and as
- * pid 1) a child is killed only if its session or its environment ties it to a dead server. */
+ * then may be strangers, or what a server left just before an upgrade. In their presence (and as pid 1) a child is
+ * killed only if its session or its environment ties it to a dead server. */
 sweeper_t *sweeper_new(sweep_is_known_t *is_known, void *context, problem_t *problem);
 void sweeper_free(sweeper_t *sweeper);
 

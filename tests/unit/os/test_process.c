@@ -58,14 +58,17 @@ static void a_zombie_is_adopted_and_its_group_reached(void **state)
     process_info_t info = {0};
     assert_eventually(process_inspect(pid, &info) == 0 && info.is_zombie);
     int pidfd = process_adopt(pid, boot_ns());
+    pid_t member = 0;
+    assert_true(process_group_lives(pid, &member));
+    assert_true(member > 0 && member != pid);
     assert_int_equal(process_signal_group(pid, pidfd, SIGKILL), 0);
+    assert_eventually(!process_group_lives(pid, &member));
     assert_string_equal(process_exit_format(scratch_collect(pidfd)).text, "exited with status 3");
-    assert_true(process_group_has_members(pid));
     int status = 0;
     assert_true(waitpid(-pid, &status, 0) > 0);
     assert_int_equal(WTERMSIG(status), SIGKILL);
-    assert_false(process_group_has_members(pid));
-    assert_false(process_group_has_members(0));
+    assert_false(process_group_lives(pid, &member));
+    assert_false(process_group_lives(0, &member));
 }
 
 static void notices_the_exit_of_anothers_child(void **state)

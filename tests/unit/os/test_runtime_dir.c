@@ -2,10 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 
 #include "os/runtime_dir.h"
@@ -55,6 +58,26 @@ static void refuses_a_second_supervisor(void **state)
     runtime_dir_close(dir);
     assert_int_equal(access("run/api.sock", F_OK), -1);
     assert_false(scratch_run_forked(is_refused_by_parent));
+}
+
+/* Leaves a child that shares its descriptors, and so its lock, for a moment. */
+static int die_during_a_launch(void)
+{
+    if (!runtime_dir_open("run", &problem))
+        return 1;
+    const long child = syscall(SYS_clone, CLONE_FILES | SIGCHLD, 0, 0, 0, 0);
+    if (child == 0)
+        usleep(100000);
+    _exit(child < 0);
+}
+
+static void outwaits_the_lock_of_a_dead_supervisor(void **state)
+{
+    (void)state;
+    assert_int_equal(scratch_run_forked(die_during_a_launch), 0);
+    runtime_dir_t *dir = runtime_dir_open("run", &problem);
+    assert_non_null(dir);
+    runtime_dir_close(dir);
 }
 
 static void refuses_a_folder_that_others_control(void **state)
@@ -164,6 +187,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(chooses_in_order),
         scratch_test(refuses_a_second_supervisor),
+        scratch_test(outwaits_the_lock_of_a_dead_supervisor),
         scratch_test(refuses_a_folder_that_others_control),
         scratch_test(replaces_links),
         scratch_test(listens_in_a_deep_folder_over_a_stale_socket),
