@@ -18,3 +18,11 @@ test-programs: $$(filter-out $(UNPACKED)/%,$$(E2E_NEEDS))
 test-e2e: all $$(E2E_NEEDS)
 	PADDOCK_BUILD="$(abspath $(BUILD))" PADDOCK_UNPACKED="$(abspath $(UNPACKED))" PYTHONDONTWRITEBYTECODE=1 \
 	    $(PYTHON) -m pytest -n $(E2E_WORKERS) $(E2E)
+
+# The chaos test at length. CHAOS_SEED in the environment repeats a run's choices.
+CHAOS_KILLS ?= 1000
+PACKAGES_chaos = python3-pytest python3-yaml
+.PHONY: chaos
+chaos: all $(BUILD)/tests/e2e/puppet
+	PADDOCK_BUILD="$(abspath $(BUILD))" CHAOS_KILLS=$(CHAOS_KILLS) PYTHONDONTWRITEBYTECODE=1 \
+	    $(PYTHON) -m pytest -s tests/e2e/test_chaos.py

@@ -58,7 +58,8 @@ class Supervisor:
             {"host": host, **sections, "fleets": fleets}, sort_keys=False)
         self.config_path.write_text(text)
 
-    def start(self, fleets=None, host=None, *, env=None, wrapper=(), program=PADDOCK, popen=None, **sections):
+    def start(self, fleets=None, host=None, *, env=None, wrapper=(), program=PADDOCK, popen=None, wait=True,
+              **sections):
         """Returns at READY=1. Without `fleets` it uses the file as it stands. `wrapper` must exec its arguments."""
         assert self.process is None
         if fleets is not None:
@@ -69,6 +70,8 @@ class Supervisor:
                 [*wrapper, program, "run", "-c", self.config_path], cwd=self.root, stdin=subprocess.DEVNULL,
                 stdout=output, stderr=output, start_new_session=True,
                 env={**self.environment, "NOTIFY_SOCKET": str(self.notify.path), **(env or {})}, **(popen or {}))
+        if not wait:
+            return self
         self.wait_until(lambda: len(self.notify.values("READY")) > readies, "READY=1")
         self._object_prefix = Path(os.readlink(self.dir / "board")).name.rpartition("-")[0]
         self._left_games = False
