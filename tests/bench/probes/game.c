@@ -1,0 +1,33 @@
+/* The game that the floor, the peers and Paddock all run. It does nothing but leave stamps.
+ * $BENCH_STAMPS names their file. With $BENCH_FRAME_MS it beats that often. */
+#include "paddock.h"
+
+#include "support/probe.h"
+#include "support/stamps.h"
+
+int main(void)
+{
+    const char *path = getenv("BENCH_STAMPS"), *frame = getenv("BENCH_FRAME_MS");
+    if (!path)
+        probe_fail("BENCH_STAMPS is not set");
+    const int frame_ms = frame ? (int)probe_number(frame) : -1;
+    stamps_t *stamps = stamps_open(path);
+    paddock_t pd;
+    probe_require(paddock_open(&pd) >= 0, "open the cell");
+    paddock_ready(&pd);
+    stamps_note_start(stamps);
+
+    paddock_event_t event = {0};
+    while (event.type != PADDOCK_EVENT_STOP) {
+        if (paddock_wait(&pd, &event, frame_ms) <= 0)
+            continue;
+        if (event.type == PADDOCK_EVENT_ALLOCATED) {
+            stamps->allocated_ns = probe_now_ns();
+        } else if (event.type == PADDOCK_EVENT_RELEASED) {
+            paddock_end(&pd, event.allocation);
+            stamps->ended++;
+        }
+    }
+    paddock_close(&pd);
+    return 0;
+}
