@@ -32,6 +32,12 @@ int json_read_bool(const json_t *object, const char *name, field_need_t need, bo
 /* A JSON string from any bytes: control characters other than line feed and tab, and broken UTF-8, become \xNN. */
 json_t *json_printable(const char *text);
 
+/* Likewise, but null for "". */
+static inline json_t *json_optional_text(const char *text)
+{
+    return text[0] ? json_printable(text) : json_null();
+}
+
 /* {"error": {"code", "message"}}, for a reply that adds fields of its own. */
 json_t *json_error_object(const char *code, const char *message);
 
