@@ -6,7 +6,7 @@ from html import escape
 from .figures import Figure, quantity
 
 COLUMNS, MARGIN, ROW = 2, 20, 24
-LABEL_WIDTH, BAR_WIDTH, PANEL_WIDTH = 140, 200, 420
+LABEL_WIDTH, BAR_WIDTH, PANEL_WIDTH = 150, 190, 430
 INK, OURS, OTHERS = "#1f2328", "#1a7f5a", "#a8b1ba"
 
 
