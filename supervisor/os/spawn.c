@@ -1,6 +1,8 @@
 #include "os/spawn.h"
 
+#include <endian.h>
 #include <errno.h>
+#include <linux/posix_acl.h>
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
@@ -243,6 +245,23 @@ static spawn_plan_t copy_plan(arena_t *arena, const spawn_plan_t *plan)
     return copy;
 }
 
+static struct posix_acl_xattr_entry acl_entry(uint16_t tag, uint16_t permissions, uint32_t id)
+{
+    return (struct posix_acl_xattr_entry){htole16(tag), htole16(permissions), htole32(id)};
+}
+
+/* Games and scripts often open /dev/stdout, which the kernel checks as it would an open of the log itself. */
+static spawn_log_acl_t log_acl_for(const spawner_t *spawner, const user_t *user)
+{
+    if (!user || user->uid == spawner->uid)
+        return (spawn_log_acl_t){0};
+    const uint16_t both = ACL_READ | ACL_WRITE;
+    return (spawn_log_acl_t){{htole32(POSIX_ACL_XATTR_VERSION)},
+                             {acl_entry(ACL_USER_OBJ, both, 0), acl_entry(ACL_USER, both, user->uid),
+                              acl_entry(ACL_GROUP_OBJ, ACL_READ, 0), acl_entry(ACL_MASK, both, 0),
+                              acl_entry(ACL_OTHER, 0, 0)}};
+}
+
 static attempt_t *attempt_new(const spawner_t *spawner, const spawn_plan_t *plan)
 {
     arena_t measure = {0};
@@ -262,6 +281,7 @@ static attempt_t *attempt_new(const spawner_t *spawner, const spawn_plan_t *plan
                        plan->open_files ? plan->open_files : spawner->hard_open_files},
         /* An ordinary user may name itself, though it may not set its groups. */
         .switches_ids = plan->user && (plan->user->uid != spawner->uid || spawner->uid == 0),
+        .log_acl = log_acl_for(spawner, plan->user),
         .mends_log_mode = spawner->mends_log_mode,
         .resets_oom_score = spawner->resets_oom_score,
         .stack_top = arena.base + size,

@@ -1,6 +1,7 @@
 /* Private to spawn: the process between clone and exec, and the memory that it shares with the spawner. */
 #pragma once
 
+#include <linux/posix_acl_xattr.h>
 #include <stdatomic.h>
 
 #include "os/spawn.h"
@@ -34,8 +35,14 @@ enum {
 #define SPAWN_CHILD_STACK_BYTES 16384
 
 typedef struct {
+    struct posix_acl_xattr_header header;
+    struct posix_acl_xattr_entry entries[5];
+} spawn_log_acl_t;
+
+typedef struct {
     spawn_plan_t plan;
-    uint64_t open_files[2]; /* soft and hard, as prlimit64 takes them; zeros leave the limit alone */
+    spawn_log_acl_t log_acl; /* zeros for a game that runs as our own user */
+    uint64_t open_files[2];  /* soft and hard, as prlimit64 takes them; zeros leave the limit alone */
     bool switches_ids;
     bool mends_log_mode; /* the umask would narrow it */
     bool resets_oom_score;

@@ -106,6 +106,8 @@ UNINSTRUMENTED static long open_log(const spawn_child_t *child)
     long log = open_file(child->plan.log_path, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW);
     if (log >= 0 && child->mends_log_mode)
         raw_syscall(SYS_fchmod, log, LOG_MODE);
+    if (log >= 0 && child->log_acl.header.a_version) /* without ACLs, the game has only its descriptors */
+        raw_syscall(SYS_fsetxattr, log, "system.posix_acl_access", &child->log_acl, sizeof child->log_acl, 0);
     return log;
 }
 
