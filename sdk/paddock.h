@@ -210,11 +210,17 @@ enum {
     PADDOCK_FLEET_REMOVED = 8
 };
 
+enum {
+    PADDOCK_UPSTREAM_CAPACITY = 0,
+    PADDOCK_UPSTREAM_WEBHOOK = 1
+};
+
 typedef enum {
     PADDOCK_BOARD_FLEETS = 2,
     PADDOCK_BOARD_REVISIONS = 3,
     PADDOCK_BOARD_SERVERS = 4,
-    PADDOCK_BOARD_SLOTS = 5
+    PADDOCK_BOARD_SLOTS = 5,
+    PADDOCK_BOARD_UPSTREAMS = 7
 } paddock_board_table_t;
 
 typedef struct {
@@ -232,7 +238,9 @@ typedef struct {
     uint32_t draining, stopping;
     char log_dir[PADDOCK_PATH_SIZE];
     char cgroup[1024];
-    char spare[1492];
+    char listen[64];          /* api.listen, or "" */
+    char listen_problem[256]; /* why nothing listens there, or "" */
+    char spare[1172];
 } paddock_board_host_t;
 
 typedef struct {
@@ -286,6 +294,18 @@ typedef struct {
     char spare[60];
 } paddock_board_slot_t;
 
+/* One for each upstream and each webhook. */
+typedef struct {
+    char origin[288]; /* its URL without the path, which may be a secret */
+    char problem[256];
+    uint32_t kind;     /* PADDOCK_UPSTREAM_ */
+    uint32_t failures; /* in a row */
+    int64_t delivered_unix_ms, retry_at_unix_ms;
+    uint64_t sequence, lost; /* a webhook's: the last event that is dealt with, and how many it was told were lost */
+    uint32_t key;            /* tells apart those of one origin */
+    char spare[44];
+} paddock_board_upstream_t;
+
 typedef struct {
     uint64_t sequence; /* from 1 */
     int64_t unix_ms;
@@ -322,6 +342,7 @@ PADDOCK_API int paddock_board_fleet(const paddock_board_t *board, uint32_t row, 
 PADDOCK_API int paddock_board_revision(const paddock_board_t *board, uint32_t row, paddock_board_revision_t *revision);
 PADDOCK_API int paddock_board_server(const paddock_board_t *board, uint32_t row, paddock_board_server_t *server);
 PADDOCK_API int paddock_board_slot(const paddock_board_t *board, uint32_t row, paddock_board_slot_t *slot);
+PADDOCK_API int paddock_board_upstream(const paddock_board_t *board, uint32_t row, paddock_board_upstream_t *upstream);
 
 /* Returns 1 with the next event, from the oldest that is kept, or 0. `*lost` (optional) is how many were overwritten
  * unread before this one. Moves to the newest board. */
@@ -447,7 +468,7 @@ enum {
     PDK_BOARD_STATE = 0,
     PDK_BOARD_HOST = 1,
     PDK_BOARD_EVENTS = 6,
-    PDK_BOARD_SECTIONS = 7
+    PDK_BOARD_SECTIONS = 8
 };
 
 typedef struct {
@@ -471,6 +492,7 @@ PDK_ASSERT_SIZE(paddock_board_fleet_t, 1784);
 PDK_ASSERT_SIZE(paddock_board_revision_t, 2552);
 PDK_ASSERT_SIZE(paddock_board_server_t, 824);
 PDK_ASSERT_SIZE(paddock_board_slot_t, 184);
+PDK_ASSERT_SIZE(paddock_board_upstream_t, 632);
 PDK_ASSERT_SIZE(paddock_board_event_t, 440);
 PDK_ASSERT_SIZE(pdk_header_t, 208);
 PDK_ASSERT_SIZE(pdk_identity_t, 484);
@@ -1688,6 +1710,8 @@ PADDOCK_API int paddock_board_host(const paddock_board_t *board, paddock_board_h
     PDK_TERMINATE(host->start_id);
     PDK_TERMINATE(host->log_dir);
     PDK_TERMINATE(host->cgroup);
+    PDK_TERMINATE(host->listen);
+    PDK_TERMINATE(host->listen_problem);
     return result;
 }
 
@@ -1731,6 +1755,14 @@ PADDOCK_API int paddock_board_slot(const paddock_board_t *board, uint32_t row, p
     const int result = pdk_read_row(board, PADDOCK_BOARD_SLOTS, row, slot, sizeof *slot);
     PDK_TERMINATE(slot->server);
     PDK_TERMINATE(slot->allocation);
+    return result;
+}
+
+PADDOCK_API int paddock_board_upstream(const paddock_board_t *board, uint32_t row, paddock_board_upstream_t *upstream)
+{
+    const int result = pdk_read_row(board, PADDOCK_BOARD_UPSTREAMS, row, upstream, sizeof *upstream);
+    PDK_TERMINATE(upstream->origin);
+    PDK_TERMINATE(upstream->problem);
     return result;
 }
 

@@ -85,6 +85,22 @@ void board_set_slot(board_t *board, uint32_t row, const paddock_board_slot_t *sl
     set_row(&board->edition.view, PADDOCK_BOARD_SLOTS, row, slot, sizeof *slot);
 }
 
+void board_set_upstream(board_t *board, uint32_t row, const paddock_board_upstream_t *upstream)
+{
+    set_row(&board->edition.view, PADDOCK_BOARD_UPSTREAMS, row, upstream, sizeof *upstream);
+}
+
+static bool get_upstream(const pdk_view_t *view, uint32_t row, paddock_board_upstream_t *upstream)
+{
+    return row < pdk_rows_in_use(view, PADDOCK_BOARD_UPSTREAMS) &&
+           pdk_try_row(view, PADDOCK_BOARD_UPSTREAMS, row, upstream, sizeof *upstream) > 0;
+}
+
+bool board_get_upstream(const board_t *board, uint32_t row, paddock_board_upstream_t *upstream)
+{
+    return get_upstream(&board->edition.view, row, upstream);
+}
+
 void board_clear_row(board_t *board, paddock_board_table_t table, uint32_t row)
 {
     const pdk_view_t *view = &board->edition.view;
@@ -120,6 +136,11 @@ uint64_t board_last_sequence(const board_t *board)
     return pdk_board_state(&board->edition.view)->last_sequence;
 }
 
+uint64_t board_history(const board_t *board)
+{
+    return pdk_board_state(&board->edition.view)->history;
+}
+
 uint64_t board_add_event(board_t *board, const paddock_board_event_t *event)
 {
     paddock_board_event_t numbered = *event;
@@ -142,6 +163,10 @@ static void continue_events(const pdk_view_t *view, const pdk_view_t *predecesso
     paddock_board_event_t event;
     for (uint64_t sequence = 0; pdk_event_after(predecessor, sequence, &event); sequence = event.sequence)
         store_event(view, &event);
+    paddock_board_upstream_t upstream; /* a webhook's row holds its place in the events */
+    for (uint32_t row = 0; row < BOARD_UPSTREAMS; row++)
+        if (get_upstream(predecessor, row, &upstream))
+            set_row(view, PADDOCK_BOARD_UPSTREAMS, row, &upstream, sizeof upstream);
     pdk_board_state(view)->last_sequence = pdk_board_state(predecessor)->last_sequence;
     pdk_board_state(view)->history = pdk_board_state(predecessor)->history;
 }
@@ -163,6 +188,7 @@ static bool lay_out(pdk_header_t *header, const board_capacity_t *capacity)
         [PADDOCK_BOARD_SERVERS] = {server_size, capacity->servers},
         [PADDOCK_BOARD_SLOTS] = {sizeof(paddock_board_slot_t), capacity->slots},
         [PDK_BOARD_EVENTS] = {sizeof(paddock_board_event_t), BOARD_EVENTS},
+        [PADDOCK_BOARD_UPSTREAMS] = {sizeof(paddock_board_upstream_t), BOARD_UPSTREAMS},
     };
     pdk_begin_layout(header, PDK_BOARD_MAGIC);
     pdk_add_section(header, PDK_BOARD_STATE, sizeof(pdk_board_state_t), 1, PDK_LINE_BYTES);

@@ -10,6 +10,7 @@
 
 enum {
     BOARD_EVENTS = 4096,
+    BOARD_UPSTREAMS = 32,
     BOARD_MAX_BYTES = 1 << 30,
 };
 
@@ -43,7 +44,11 @@ void board_set_fleet(board_t *board, uint32_t row, const paddock_board_fleet_t *
 void board_set_revision(board_t *board, uint32_t row, const paddock_board_revision_t *revision);
 void board_set_server(board_t *board, uint32_t row, const paddock_board_server_t *server);
 void board_set_slot(board_t *board, uint32_t row, const paddock_board_slot_t *slot);
+void board_set_upstream(board_t *board, uint32_t row, const paddock_board_upstream_t *upstream);
 void board_clear_row(board_t *board, paddock_board_table_t table, uint32_t row);
+
+/* False if the row is not in use. Like the events, these rows carry over from the board's predecessor. */
+bool board_get_upstream(const board_t *board, uint32_t row, paddock_board_upstream_t *upstream);
 
 /* Changes only the counters of a server row, and writes nothing if they are the same. */
 void board_set_counters(board_t *board, uint32_t row, const paddock_counter_value_t *counters, uint32_t count);
@@ -54,3 +59,6 @@ uint64_t board_add_event(board_t *board, const paddock_board_event_t *event);
 /* For the supervisor's own reading: the oldest kept event that is newer than `sequence`, and the newest sequence. */
 bool board_event_after(const board_t *board, uint64_t sequence, paddock_board_event_t *event);
 uint64_t board_last_sequence(const board_t *board);
+
+/* The same on boards that continue one another's events. */
+uint64_t board_history(const board_t *board);

@@ -1,8 +1,18 @@
 /* The host API: routes over the core. What needs the machine goes through api_services_t. */
 #pragma once
 
+#include "api/measures.h"
 #include "core/core.h"
 #include "http/server.h"
+#include "sdk/paddock.h"
+
+struct capacity_survey;
+typedef struct event_streams event_streams_t;
+
+typedef struct {
+    uint64_t history; /* changes when sequences start again */
+    uint64_t last;    /* sequence */
+} event_ring_t;
 
 /* The strings are the daemon's, which keeps them current. */
 typedef struct {
@@ -18,6 +28,18 @@ typedef struct {
     void (*record_command)(void *context, const char *outcome);
     /* Takes over the request, and answers it. `binary` may be NULL. */
     void (*upgrade)(void *context, http_request_t *request, const char *binary);
+
+    /* For the capacity report. */
+    void (*survey)(void *context, struct capacity_survey *survey);
+    void (*fleet_row)(void *context, const fleet_t *fleet, paddock_board_fleet_t *row);
+    uint32_t (*read_counters)(void *context, const server_t *server, paddock_counter_value_t *counters);
+    int64_t (*typical_start_ms)(void *context, const revision_t *revision); /* 0 if unknown */
+
+    /* For events, metrics and the list of servers. */
+    event_ring_t (*event_ring)(void *context);
+    bool (*event_after)(void *context, uint64_t sequence, paddock_board_event_t *event);
+    fleet_measures_t *(*measures)(const fleet_t *fleet);
+    int (*pid_of)(const server_t *server);
 } api_services_t;
 
 typedef struct {
@@ -25,7 +47,10 @@ typedef struct {
     const api_host_t *host;
     const api_services_t *services;
     void *context;
+    event_streams_t *streams;
+    fleet_measures_t without_fleet; /* refusals of requests that name no fleet of ours */
 } api_t;
 
 /* `api` must outlive the server. */
+http_server_options_t api_server_options(api_t *api);
 http_server_t *api_serve(api_t *api, struct event_base *base, int listening_fd, problem_t *problem);

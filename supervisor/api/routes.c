@@ -9,6 +9,11 @@ static const http_route_t routes[] = {
     {"GET", "/v1/allocations", route_list_allocations, HTTP_SCOPE_READ},
     {"GET", "/v1/allocations/:id", route_get_allocation, HTTP_SCOPE_READ},
     {"GET", "/v1/capacity", route_capacity, HTTP_SCOPE_READ},
+    {"GET", "/v1/servers", route_list_servers, HTTP_SCOPE_READ},
+    {"GET", "/v1/servers/:id", route_get_server, HTTP_SCOPE_READ},
+    {"GET", "/v1/events", route_events, HTTP_SCOPE_READ},
+    {"GET", "/metrics", route_metrics, HTTP_SCOPE_READ},
+    {"GET", "/", route_page, HTTP_SCOPE_OPEN},
     {"POST", "/v1/reload", route_reload, HTTP_SCOPE_LOCAL},
     {"POST", "/v1/stop", route_stop, HTTP_SCOPE_FULL},
     {"POST", "/v1/start", route_start, HTTP_SCOPE_FULL},
@@ -19,8 +24,13 @@ static const http_route_t routes[] = {
     {"POST", "/v1/upgrade", route_upgrade, HTTP_SCOPE_LOCAL},
 };
 
+http_server_options_t api_server_options(api_t *api)
+{
+    return (http_server_options_t){.routes = routes, .route_count = COUNT_OF(routes), .context = api};
+}
+
 http_server_t *api_serve(api_t *api, struct event_base *base, int listening_fd, problem_t *problem)
 {
-    const http_server_options_t options = {.routes = routes, .route_count = COUNT_OF(routes), .context = api};
+    const http_server_options_t options = api_server_options(api);
     return http_server_new(base, listening_fd, &options, problem);
 }

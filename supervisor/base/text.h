@@ -1,9 +1,17 @@
 /* Strings in fixed buffers, and text from games and callers that must stay text. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Either may be NULL. */
+static inline bool text_equal(const char *a, const char *b)
+{
+    return a == b || (a && b && strcmp(a, b) == 0);
+}
 
 /* Always terminates `target`. What does not fit is cut, between characters. */
 void text_copy(char *target, size_t size, const char *source);

@@ -109,13 +109,23 @@ static bool read_slots(const paddock_board_t *board, snapshot_t *snapshot)
     return true;
 }
 
+static bool read_upstreams(const paddock_board_t *board, snapshot_t *snapshot)
+{
+    uint32_t rows = paddock_board_rows(board, PADDOCK_BOARD_UPSTREAMS);
+    snapshot->upstreams = calloc(rows + 1, sizeof(*snapshot->upstreams));
+    for (uint32_t row = 0; snapshot->upstreams && row < rows; row++)
+        snapshot->upstream_count +=
+            paddock_board_upstream(board, row, &snapshot->upstreams[snapshot->upstream_count]) > 0;
+    return snapshot->upstreams != NULL;
+}
+
 int snapshot_take(const paddock_board_t *board, const char *fleet, bool with_servers, snapshot_t *snapshot)
 {
     *snapshot = (snapshot_t){0};
     int result = paddock_board_host(board, &snapshot->host);
     if (result < 0)
         return output_fail(EXIT_FAILED, "cannot read the board: %s", paddock_strerror(result));
-    if (read_fleets(board, fleet, snapshot) &&
+    if (read_fleets(board, fleet, snapshot) && read_upstreams(board, snapshot) &&
         (!with_servers || (read_servers(board, fleet, snapshot) && read_slots(board, snapshot))))
         return EXIT_DONE;
     snapshot_free(snapshot);
@@ -128,6 +138,7 @@ void snapshot_free(snapshot_t *snapshot)
     free(snapshot->servers);
     free(snapshot->revisions);
     free(snapshot->slots);
+    free(snapshot->upstreams);
 }
 
 bool snapshot_names_server(const char *name, const char *id, const char *fleet, uint32_t index)

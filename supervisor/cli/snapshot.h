@@ -19,6 +19,8 @@ typedef struct {
     size_t fleet_count, server_count;
     paddock_board_revision_t *revisions;
     paddock_board_slot_t *slots;
+    paddock_board_upstream_t *upstreams;
+    size_t upstream_count;
 } snapshot_t;
 
 /* Keeps one fleet, or all for NULL. Returns an exit status; on success, call snapshot_free. */

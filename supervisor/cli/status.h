@@ -1,6 +1,8 @@
 /* The two forms of `paddock status`. Each returns an exit status. */
 #pragma once
 
+#include "api/describe.h"
+#include "base/duration.h"
 #include "cli/snapshot.h"
 
 int status_print_text(const snapshot_t *snapshot, int64_t now_unix_ms, FILE *stream);
@@ -11,5 +13,8 @@ int status_print_json(const snapshot_t *snapshot);
 /* Why a fleet is failing or stalled, with the last output of the server that failed. */
 void status_print_problem(const paddock_board_fleet_t *fleet, int64_t now_unix_ms, FILE *stream);
 
-/* One word: running, rolling, stalled, failing, draining, stopped or removed. */
-const char *status_fleet_state(const paddock_board_fleet_t *fleet);
+/* One word: running, draining or stopping. */
+const char *status_host_state(const paddock_board_host_t *host);
+
+/* In whole seconds, and never below zero: the wall clock may have stepped. */
+quantity_text_t status_span(int64_t from_ms, int64_t to_ms);

@@ -25,50 +25,6 @@ static json_t *number_if(bool known, int64_t number)
     return known ? json_integer(number) : json_null();
 }
 
-static json_t *describe_host(const paddock_board_host_t *host)
-{
-    json_t *object = json_object();
-    set(&object, "name", json_printable(host->name));
-    set(&object, "pid", json_integer(host->pid));
-    set(&object, "draining", json_boolean(host->draining));
-    set(&object, "stopping", json_boolean(host->stopping));
-    set(&object, "address", json_printable(host->address));
-    set(&object, "region", json_printable(host->region));
-    set(&object, "release", json_printable(host->release));
-    set(&object, "start_id", json_printable(host->start_id));
-    set(&object, "started_unix_ms", json_integer(host->started_unix_ms));
-    set(&object, "log_dir", json_printable(host->log_dir));
-    set(&object, "cgroup", output_optional_text(host->cgroup));
-    return object;
-}
-
-static json_t *describe_fleet(const paddock_board_fleet_t *fleet)
-{
-    json_t *object = json_object();
-    set(&object, "name", json_printable(fleet->name));
-    set(&object, "version", json_printable(fleet->version));
-    set(&object, "revision", json_integer(fleet->revision));
-    set(&object, "state", json_string(status_fleet_state(fleet)));
-    set(&object, "persistent", json_boolean(fleet->flags & PADDOCK_FLEET_PERSISTENT));
-    set(&object, "wanted", json_integer(fleet->wanted));
-    set(&object, "starting", json_integer(fleet->starting));
-    set(&object, "ready", json_integer(fleet->ready));
-    set(&object, "allocated", json_integer(fleet->allocated));
-    set(&object, "reserved", json_integer(fleet->reserved));
-    set(&object, "draining", json_integer(fleet->draining));
-    set(&object, "stopping", json_integer(fleet->stopping));
-    set(&object, "waiting", json_integer(fleet->waiting));
-    set(&object, "held", json_integer(fleet->held));
-    set(&object, "outdated", json_integer(fleet->outdated));
-    set(&object, "free_slots", json_integer(fleet->free_slots));
-    set(&object, "problem", output_optional_text(fleet->problem));
-    set(&object, "failures", json_integer(fleet->failures));
-    set(&object, "retry_at_unix_ms", number_if(fleet->retry_at_unix_ms, fleet->retry_at_unix_ms));
-    set(&object, "failed_server", output_optional_text(fleet->failed_server));
-    set(&object, "last_output", output_optional_text(fleet->last_output));
-    return object;
-}
-
 static json_t *describe_ports(const snapshot_server_t *server)
 {
     json_t *ports = json_object();
@@ -134,6 +90,10 @@ int status_print_json(const snapshot_t *snapshot)
     for (size_t i = 0; i < snapshot->fleet_count; i++)
         append(&fleets, describe_fleet(&snapshot->fleets[i]));
     set(&document, "fleets", fleets);
+    json_t *upstreams = json_array();
+    for (size_t i = 0; i < snapshot->upstream_count; i++)
+        append(&upstreams, describe_upstream(&snapshot->upstreams[i]));
+    set(&document, "upstreams", upstreams);
     if (snapshot->servers) {
         json_t *servers = json_array();
         for (size_t i = 0; i < snapshot->server_count; i++)

@@ -8,37 +8,50 @@
 #include "cli/table.h"
 #include "cli/usage.h"
 
-/* In whole seconds, and never below zero: the wall clock may have stepped. */
-static quantity_text_t span(int64_t from_ms, int64_t to_ms)
+quantity_text_t status_span(int64_t from_ms, int64_t to_ms)
 {
     if (from_ms < 0 || to_ms < from_ms || to_ms - from_ms < 1000)
         return (quantity_text_t){"0s"};
     return duration_format((to_ms - from_ms) / 1000 * 1000);
 }
 
+const char *status_host_state(const paddock_board_host_t *host)
+{
+    if (host->stopping)
+        return "stopping";
+    return host->draining ? "draining" : "running";
+}
+
 static void print_host(const paddock_board_host_t *host, int64_t now_unix_ms, FILE *stream)
 {
-    const char *state = host->draining ? "draining" : "running";
     output_line(stream, "Host %s%s%s: %s, address %s, paddock %s, pid %d, up %s", host->name,
-                host->region[0] ? " in " : "", host->region, host->stopping ? "stopping" : state, host->address,
-                host->release, host->pid, span(host->started_unix_ms, now_unix_ms).text);
+                host->region[0] ? " in " : "", host->region, status_host_state(host), host->address, host->release,
+                host->pid, status_span(host->started_unix_ms, now_unix_ms).text);
     if (strncmp(host->address, "127.", 4) == 0 || strcmp(host->address, "::1") == 0 ||
         strcmp(host->address, "localhost") == 0)
         output_line(stream, "Players are sent to %s, which only this machine can reach; set host.address.",
                     host->address);
 }
 
-const char *status_fleet_state(const paddock_board_fleet_t *fleet)
+static void print_network(const snapshot_t *snapshot, int64_t now_unix_ms, FILE *stream)
 {
-    if (fleet->flags & PADDOCK_FLEET_REMOVED)
-        return "removed";
-    if (fleet->flags & PADDOCK_FLEET_STOPPED)
-        return "stopped";
-    if (fleet->flags & PADDOCK_FLEET_DRAINING)
-        return "draining";
-    if (fleet->problem[0])
-        return fleet->failures && !fleet->outdated ? "failing" : "stalled";
-    return fleet->outdated ? "rolling" : "running";
+    if (snapshot->host.listen_problem[0])
+        output_line(stream, "The network API is down: %s", snapshot->host.listen_problem);
+    else if (snapshot->host.listen[0])
+        output_line(stream, "The network API is on %s", snapshot->host.listen);
+    for (size_t i = 0; i < snapshot->upstream_count; i++) {
+        const paddock_board_upstream_t *upstream = &snapshot->upstreams[i];
+        const char *kind = upstream->kind == PADDOCK_UPSTREAM_WEBHOOK ? "Webhook" : "Upstream";
+        if (upstream->failures)
+            output_line(stream, "%s %s: failing, %s; %u failure%s in a row, next attempt in %s", kind, upstream->origin,
+                        upstream->problem, upstream->failures, output_plural(upstream->failures),
+                        status_span(now_unix_ms - 999, upstream->retry_at_unix_ms).text);
+        else if (upstream->delivered_unix_ms)
+            output_line(stream, "%s %s: ok, last reached %s ago", kind, upstream->origin,
+                        status_span(upstream->delivered_unix_ms, now_unix_ms).text);
+        else
+            output_line(stream, "%s %s: waiting, nothing delivered yet", kind, upstream->origin);
+    }
 }
 
 static void add_unless_zero(table_t *table, uint32_t count)
@@ -81,7 +94,7 @@ void status_print_problem(const paddock_board_fleet_t *fleet, int64_t now_unix_m
     if (fleet->failures) {
         fprintf(stream, "  %u failure%s in a row", fleet->failures, output_plural(fleet->failures));
         if (fleet->retry_at_unix_ms > now_unix_ms)
-            fprintf(stream, "; next attempt in %s", span(now_unix_ms - 999, fleet->retry_at_unix_ms).text);
+            fprintf(stream, "; next attempt in %s", status_span(now_unix_ms - 999, fleet->retry_at_unix_ms).text);
         fputc('\n', stream);
     }
     if (fleet->last_output[0]) {
@@ -122,7 +135,7 @@ static void add_server(table_t *table, const snapshot_t *snapshot, const snapsho
     add_players(table, snapshot_players(server));
     table_text(table, usage.known ? duration_format((int64_t)usage.cpu_ms).text : "");
     table_text(table, usage.known ? size_format(usage.memory_bytes).text : "");
-    table_text(table, row->started_unix_ms ? span(row->started_unix_ms, now_unix_ms).text : "");
+    table_text(table, row->started_unix_ms ? status_span(row->started_unix_ms, now_unix_ms).text : "");
     table_text(table, row->cause);
 }
 
@@ -142,6 +155,7 @@ static int print_servers(const snapshot_t *snapshot, int64_t now_unix_ms, FILE *
 int status_print_text(const snapshot_t *snapshot, int64_t now_unix_ms, FILE *stream)
 {
     print_host(&snapshot->host, now_unix_ms, stream);
+    print_network(snapshot, now_unix_ms, stream);
     fputc('\n', stream);
     int status = print_fleets(snapshot, stream);
     for (size_t i = 0; i < snapshot->fleet_count; i++) {

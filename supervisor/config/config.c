@@ -14,6 +14,9 @@ static const position_t whole_file = {0, 0};
 
 static const field_t root_fields[] = {
     {"host", read_section, .fields = host_fields},
+    {"api", read_listener, MEMBER(config_t, api), .fields = listener_fields},
+    {"upstream", read_receivers, MEMBER(config_t, upstreams), .fields = upstream_fields},
+    {"webhooks", read_receivers, MEMBER(config_t, webhooks), .fields = webhook_fields},
     {"fleets", read_fleets, .example = "{arena: {command: ./server, count: 4}}", .mistaken_for = "servers games"},
     {0},
 };

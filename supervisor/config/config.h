@@ -1,6 +1,7 @@
 /* The supervisor's YAML file as checked structs. docs/configuration.md describes every key. */
 #pragma once
 
+#include "config/network.h"
 #include "core/spec.h"
 #include "yaml/problems.h"
 
@@ -27,10 +28,13 @@ typedef struct {
         int64_t keep_ms;
     } logs; /* 0: no limit */
 
+    listener_config_t api;
+    receivers_config_t upstreams, webhooks;
+
     uint32_t fleet_count;
     fleet_spec_t *fleets; /* in the file's order; each one's origin is this configuration */
 
-    /* All that config_restore needs. It holds what is in each env_file, so keep it private. */
+    /* All that config_restore needs. It holds what is in each env_file, token and key, so keep it private. */
     const void *snapshot;
     size_t snapshot_size;
 

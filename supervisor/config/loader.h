@@ -34,6 +34,11 @@ typedef struct {
 extern const field_t host_fields[];
 void host_fill_defaults(reader_t *reader, const node_t *root);
 
+/* network.c */
+extern const field_t listener_fields[], upstream_fields[], webhook_fields[];
+field_reader_t read_listener;  /* listener_config_t */
+field_reader_t read_receivers; /* receivers_config_t */
+
 /* fleet.c */
 field_reader_t read_fleets;
 

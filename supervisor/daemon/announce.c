@@ -1,6 +1,7 @@
 /* Everything that happens goes to the event ring and the log, in the same words. */
 #include "daemon/parts.h"
 
+#include "api/events.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "os/logs.h"
@@ -46,11 +47,15 @@ void announce_note(void *context, const note_t *note)
     text_copy(event.allocation, sizeof event.allocation, fields.allocation ? fields.allocation : "");
     text_copy(event.message, sizeof event.message, note->message);
     board_add_event(daemon->board, &event);
+    event_streams_wake(daemon->api.streams);
+    measure_note(observe_measures(note->fleet), note);
 
     const log_level_t level = level_of(note);
     if (level != LOG_LEVEL_DEBUG || log_debug_enabled)
         log_with(level, &fields, "%s: %s%s%s", server ? server->id : fields.fleet, note->message,
                  fields.allocation ? ", allocation " : "", event.allocation);
+    if (server && note->type == NOTE_SERVER_READY)
+        survey_note_ready(server);
     if (server && note->type == NOTE_SERVER_EXITED && strcmp(note->fleet->failure.server, server->id) == 0)
         remember_last_output(daemon, server);
 }
@@ -67,5 +72,6 @@ void announce_host(daemon_t *daemon, const char *type, bool is_trouble, const ch
     text_copy(event.type, sizeof event.type, type);
     text_copy(event.message, sizeof event.message, message);
     board_add_event(daemon->board, &event);
+    event_streams_wake(daemon->api.streams);
     log_with(is_trouble ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO, &(log_fields_t){.event = type}, "%s", message);
 }

@@ -65,6 +65,7 @@ static void run_to_the_end(daemon_t *daemon)
         upgrade_execute(daemon);
     if (daemon->ending == ENDING_STOPPED) {
         announce_host(daemon, "supervisor_stopped", false, "stopped");
+        receivers_say_goodbye(daemon, "stopped");
         daemon_remove_traces(daemon);
         return;
     }
@@ -72,6 +73,7 @@ static void run_to_the_end(daemon_t *daemon)
     save_host(daemon);
     announce_host(daemon, "supervisor_left", false, "leaving %u server%s running", daemon->core->processes,
                   daemon->core->processes == 1 ? "" : "s");
+    receivers_say_goodbye(daemon, "left");
 }
 
 static int run(daemon_t *daemon, problem_t *problem)
@@ -83,10 +85,11 @@ static int run(daemon_t *daemon, problem_t *problem)
     config_t *config = choose_config(daemon, problem);
     if (!config)
         return -1;
+    const bool has_inherited = daemon->config != NULL; /* if not games, then drains and held worlds */
     const int result = daemon_start(daemon, config, problem);
     config_release(config);
     if (result < 0) {
-        if (list_is_empty(&daemon->running) && list_is_empty(&daemon->dead))
+        if (!has_inherited && list_is_empty(&daemon->running) && list_is_empty(&daemon->dead))
             daemon_remove_traces(daemon);
         return -1;
     }

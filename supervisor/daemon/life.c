@@ -145,6 +145,8 @@ void daemon_free(daemon_t *daemon)
 {
     if (!daemon)
         return;
+    listener_close(daemon);
+    receivers_close(daemon);
     http_server_free(daemon->http);
     upgrade_abandon(daemon);
     if (daemon->spawner_event)

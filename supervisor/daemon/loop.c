@@ -1,6 +1,7 @@
 /* The event loop: each turn takes in what has happened, and then lets the core take a step. */
 #include "daemon/parts.h"
 
+#include "api/events.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -34,6 +35,7 @@ static void tick(daemon_t *daemon)
     const int64_t now_ms = clock_monotonic_ms();
     follow_wall_clock(daemon, now_ms);
     cells_sample(daemon, now_ms);
+    survey_sample_cpu(daemon, now_ms);
     if (daemon->finishes_a_stop && daemon->stop_signals < 3 && now_ms - daemon->started_ms > FINISH_STOP_MS)
         signals_ask_to_stop(daemon);
     if (daemon->status_is_stale)
@@ -118,8 +120,19 @@ int loop_serve(daemon_t *daemon, problem_t *problem)
         .console = processes_console,
         .record_command = record_command,
         .upgrade = upgrade_request,
+        .event_ring = observe_event_ring,
+        .event_after = observe_event_after,
+        .measures = observe_measures,
+        .pid_of = observe_pid,
+        .survey = survey_host,
+        .fleet_row = show_fleet_row,
+        .read_counters = survey_read_counters,
+        .typical_start_ms = survey_typical_start_ms,
     };
-    daemon->api = (api_t){daemon->core, &daemon->api_host, &services, daemon};
+    daemon->api = (api_t){.core = daemon->core, .host = &daemon->api_host, .services = &services, .context = daemon};
+    daemon->api.streams = event_streams_new(&daemon->api, daemon->base);
+    if (!daemon->api.streams)
+        return problem_set(problem, "out of memory");
     daemon->listener = runtime_dir_listen(daemon->dir, problem);
     if (daemon->listener >= 0)
         daemon->http = api_serve(&daemon->api, daemon->base, daemon->listener, problem);
@@ -130,6 +143,7 @@ static void turn(daemon_t *daemon)
 {
     const int64_t now_ms = clock_monotonic_ms();
     const int64_t next_ms = core_step(daemon->core, now_ms);
+    receivers_note_news(daemon);
     if (daemon->core->stopping)
         service_report_stopping(daemon, now_ms);
     if (core_has_stopped(daemon->core) && list_is_empty(&daemon->dead)) {
@@ -154,7 +168,8 @@ void loop_run(daemon_t *daemon)
         timer_start(daemon->watchdog_timer, notify_watchdog_interval_ms());
     while (daemon->ending == ENDING_NONE)
         turn(daemon);
-    /* So that the answers that have been given leave. */
+    /* So that the answers that have been given leave, and the last events. */
+    event_streams_flush(daemon->api.streams);
     event_base_loop(daemon->base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
 }
 
@@ -170,6 +185,7 @@ void loop_close(daemon_t *daemon)
     for (size_t i = 0; i < COUNT_OF(descriptors); i++)
         if (descriptors[i] >= 0)
             close(descriptors[i]);
+    event_streams_free(daemon->api.streams);
     if (daemon->base)
         event_base_free(daemon->base);
 }

@@ -1,6 +1,7 @@
 /* What the daemon's files ask of each other. Functions that take a `void *context` are the core's effects. */
 #pragma once
 
+#include "daemon/network.h"
 #include "daemon/state.h"
 
 /* effects.c */
@@ -43,6 +44,8 @@ board_capacity_t rows_needed(const config_t *config);
 void rows_make_room(daemon_t *daemon, board_capacity_t capacity);
 
 /* show.c: the board's tables */
+void show_host_row(const daemon_t *daemon, paddock_board_host_t *row);
+void show_fleet_row(void *context, const fleet_t *fleet, paddock_board_fleet_t *row);
 void show_host(daemon_t *daemon);
 void show_fleet(void *context, fleet_t *fleet);
 void show_revision(daemon_t *daemon, revision_t *revision);
@@ -53,6 +56,12 @@ void show_allocation(daemon_t *daemon, allocation_t *allocation);
 void announce_note(void *context, const note_t *note);
 __attribute__((format(printf, 4, 5))) void announce_host(daemon_t *daemon, const char *type, bool is_trouble,
                                                          const char *format, ...);
+
+/* observe.c: services for events, metrics and the list of servers */
+event_ring_t observe_event_ring(void *context);
+bool observe_event_after(void *context, uint64_t sequence, paddock_board_event_t *event);
+fleet_measures_t *observe_measures(const fleet_t *fleet);
+int observe_pid(const server_t *server);
 
 /* cells.c */
 cell_plan_t cells_plan(daemon_t *daemon, const server_t *server);

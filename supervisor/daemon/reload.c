@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "http/json.h"
 
 /* NULL, with daemon->problems filled in, for a file that is wrong or that this machine cannot honour. */
@@ -23,22 +24,17 @@ static void add_line(void *lines, const char *text)
         json_array_append_new(lines, json_printable(text));
 }
 
-static bool same_text(const char *a, const char *b)
-{
-    return a == b || (a && b && strcmp(a, b) == 0);
-}
-
 static void add_host_changes(const config_t *before, const config_t *after, json_t *lines)
 {
     const struct {
         bool changed;
         const char *text;
     } keys[] = {
-        {!same_text(before->name, after->name), "host.name changed"},
-        {!same_text(before->address, after->address), "host.address changed"},
-        {!same_text(before->region, after->region), "host.region changed"},
-        {!same_text(before->log_dir, after->log_dir), "host.log_dir changed; it applies after a stop and a start"},
-        {!same_text(before->data_dir, after->data_dir), "host.data_dir changed; it applies to new servers"},
+        {!text_equal(before->name, after->name), "host.name changed"},
+        {!text_equal(before->address, after->address), "host.address changed"},
+        {!text_equal(before->region, after->region), "host.region changed"},
+        {!text_equal(before->log_dir, after->log_dir), "host.log_dir changed; it applies after a stop and a start"},
+        {!text_equal(before->data_dir, after->data_dir), "host.data_dir changed; it applies to new servers"},
         {before->host.first_port != after->host.first_port || before->host.last_port != after->host.last_port,
          "host.ports changed; it applies to new servers"},
         {before->host.drain_timeout_ms != after->host.drain_timeout_ms, "host.drain_timeout changed"},
@@ -56,7 +52,7 @@ static void add_host_changes(const config_t *before, const config_t *after, json
 int reload_apply(daemon_t *daemon, config_t *config, json_t *changes, problem_t *problem)
 {
     kept_config_t *kept = configs_store(daemon, config, problem);
-    if (!kept)
+    if (!kept || listener_prepare(daemon, config, problem) < 0)
         return -1;
     rows_make_room(daemon, rows_needed(config));
     add_host_changes(daemon->config->config, config, changes);
@@ -64,10 +60,15 @@ int reload_apply(daemon_t *daemon, config_t *config, json_t *changes, problem_t 
                                       changes, clock_monotonic_ms(), problem);
     if (result == 0) {
         configs_refer(&daemon->config, kept);
+        listener_commit(daemon, changes);
+        receivers_configure(daemon, config, changes);
+        daemon->has_configured = true;
         save_host(daemon);
         log_limits_set_caps(daemon->log_limits,
                             &(log_caps_t){config->logs.server_bytes, config->logs.total_bytes, config->logs.keep_ms});
         cells_update_beat_intervals(daemon);
+    } else {
+        listener_cancel(daemon);
     }
     configs_drop_unused(daemon);
     return result;

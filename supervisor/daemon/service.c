@@ -29,11 +29,14 @@ void service_report_status(daemon_t *daemon)
         if (problem[0] && !trouble[0])
             snprintf(trouble, sizeof trouble, "; fleet %s: %s", fleet->saved.name, problem);
     }
-    char text[640];
-    snprintf(text, sizeof text, "%s%u servers: %u starting, %u ready, %u allocated, %u draining; %u free slots%s",
-             mood(daemon), daemon->core->processes, in[SERVER_STARTING], in[SERVER_READY],
-             in[SERVER_ALLOCATED] + in[SERVER_RESERVED], in[SERVER_DRAINING] + in[SERVER_STOPPING], free_slots,
-             trouble);
+    char receiver[600], text[1700];
+    const char *listener = listener_problem(daemon);
+    receivers_describe_trouble(daemon, receiver, sizeof receiver);
+    snprintf(text, sizeof text,
+             "%s%u servers: %u starting, %u ready, %u allocated, %u draining; %u free slots%s%s%s%s%s", mood(daemon),
+             daemon->core->processes, in[SERVER_STARTING], in[SERVER_READY], in[SERVER_ALLOCATED] + in[SERVER_RESERVED],
+             in[SERVER_DRAINING] + in[SERVER_STOPPING], free_slots, trouble, listener[0] ? "; the API " : "", listener,
+             receiver[0] ? "; " : "", receiver);
     notify_status(daemon->notifier, text);
     daemon->status_is_stale = false;
 }

@@ -17,27 +17,36 @@ static int64_t unix_ms(const daemon_t *daemon, int64_t monotonic_ms)
     return monotonic_ms ? monotonic_ms + daemon->api_host.unix_offset_ms : 0;
 }
 
+void show_host_row(const daemon_t *daemon, paddock_board_host_t *row)
+{
+    const config_t *config = daemon->config->config;
+    *row = (paddock_board_host_t){
+        .started_unix_ms = unix_ms(daemon, daemon->started_ms),
+        .pid = getpid(),
+        .draining = core_host_is_draining(daemon->core),
+        .stopping = daemon->core->stopping,
+    };
+    COPY(row->name, config->name);
+    COPY(row->address, config->address);
+    COPY(row->region, config->region);
+    COPY(row->release, PADDOCK_RELEASE);
+    COPY(row->start_id, daemon->start_id);
+    COPY(row->log_dir, daemon->host.log_dir);
+    COPY(row->cgroup, cgroups_root(daemon->cgroups));
+    COPY(row->listen, config->api.address.text);
+    COPY(row->listen_problem, listener_problem(daemon));
+}
+
 void show_host(daemon_t *daemon)
 {
     const config_t *config = daemon->config->config;
     daemon->api_host.name = config->name;
     daemon->api_host.address = config->address;
     daemon->api_host.region = config->region;
-    daemon->status_is_stale = true;
+    daemon->status_is_stale = daemon->report_is_stale = true;
 
-    paddock_board_host_t row = {
-        .started_unix_ms = unix_ms(daemon, daemon->started_ms),
-        .pid = getpid(),
-        .draining = core_host_is_draining(daemon->core),
-        .stopping = daemon->core->stopping,
-    };
-    COPY(row.name, config->name);
-    COPY(row.address, config->address);
-    COPY(row.region, config->region);
-    COPY(row.release, PADDOCK_RELEASE);
-    COPY(row.start_id, daemon->start_id);
-    COPY(row.log_dir, daemon->host.log_dir);
-    COPY(row.cgroup, cgroups_root(daemon->cgroups));
+    paddock_board_host_t row;
+    show_host_row(daemon, &row);
     board_set_host(daemon->board, &row);
 }
 
@@ -48,11 +57,11 @@ static uint32_t fleet_flags(const fleet_t *fleet)
            (fleet->saved.removed ? PADDOCK_FLEET_REMOVED : 0);
 }
 
-void show_fleet(void *context, fleet_t *fleet)
+void show_fleet_row(void *context, const fleet_t *fleet, paddock_board_fleet_t *row)
 {
-    daemon_t *daemon = context;
+    const daemon_t *daemon = context;
     const uint32_t *in = fleet->tally.in_state;
-    paddock_board_fleet_t row = {
+    *row = (paddock_board_fleet_t){
         .revision = fleet->current->saved.number,
         .starting = in[SERVER_STARTING],
         .ready = in[SERVER_READY],
@@ -69,15 +78,22 @@ void show_fleet(void *context, fleet_t *fleet)
         .held = fleet->saved.hold_count,
         .retry_at_unix_ms = in[SERVER_EXITED] ? unix_ms(daemon, fleet->failure.retry_at_ms) : 0,
     };
-    COPY(row.name, fleet->saved.name);
-    COPY(row.version, fleet->current->spec->version);
-    core_describe_problem(fleet, row.problem, sizeof row.problem);
+    COPY(row->name, fleet->saved.name);
+    COPY(row->version, fleet->current->spec->version);
+    core_describe_problem(fleet, row->problem, sizeof row->problem);
     if (fleet->failure.count) {
-        COPY(row.failed_server, fleet->failure.server);
-        COPY(row.last_output, ((const fleet_extra_t *)fleet->attachment.data)->last_output);
+        COPY(row->failed_server, fleet->failure.server);
+        COPY(row->last_output, ((const fleet_extra_t *)fleet->attachment.data)->last_output);
     }
+}
+
+void show_fleet(void *context, fleet_t *fleet)
+{
+    daemon_t *daemon = context;
+    paddock_board_fleet_t row;
+    show_fleet_row(daemon, fleet, &row);
     board_set_fleet(daemon->board, row_take(daemon, PADDOCK_BOARD_FLEETS, &fleet->attachment), &row);
-    daemon->status_is_stale = true;
+    daemon->status_is_stale = daemon->report_is_stale = true;
 }
 
 void show_revision(daemon_t *daemon, revision_t *revision)

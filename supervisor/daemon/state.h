@@ -43,11 +43,13 @@ typedef struct {
     kept_config_t *config;
     bool has_log_folder;
     char last_output[1024];
+    fleet_measures_t measures;
 } fleet_extra_t;
 
 typedef struct {
     kept_config_t *config;
     user_t *user; /* once it has been looked up */
+    int64_t typical_start_ms;
 } revision_extra_t;
 
 /* It outlives its server, until all that the server left has been cleared away. */
@@ -134,6 +136,14 @@ struct daemon {
     api_host_t api_host;
     api_t api;
     http_server_t *http;
+    struct listener *tcp, *next_tcp;
+    struct receivers *receivers;
+    bool has_configured, report_is_stale;
+    uint64_t report_sequence;
+    struct {
+        int64_t sampled_ms;
+        double up_seconds, idle_seconds, idle_cores;
+    } cpu;
     struct upgrade *upgrade;
     spawn_claim_t probe_claim;
 };

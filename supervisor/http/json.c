@@ -137,6 +137,16 @@ json_t *json_printable(const char *text)
     return string;
 }
 
+json_t *json_extend(json_t *object, const json_field_t *fields)
+{
+    bool failed = false;
+    for (; fields->name; fields++)
+        failed |= json_object_set_new_nocheck(object, fields->name, fields->value) < 0;
+    if (failed)
+        json_decref(object);
+    return failed ? NULL : object;
+}
+
 json_t *json_error_object(const char *code, const char *message)
 {
     return json_pack("{s:{s:s,s:o}}", "error", "code", code, "message", json_printable(message));

@@ -38,6 +38,22 @@ static inline json_t *json_optional_text(const char *text)
     return text[0] ? json_printable(text) : json_null();
 }
 
+/* Null for 0. */
+static inline json_t *json_optional_integer(int64_t number)
+{
+    return number ? json_integer(number) : json_null();
+}
+
+typedef struct {
+    const char *name; /* NULL ends a list */
+    json_t *value;
+} json_field_t;
+
+/* Adds fields to `object`, taking over it and their values. NULL if any of them is, so failures can be nested. */
+json_t *json_extend(json_t *object, const json_field_t *fields);
+#define JSON_EXTEND(object, ...) json_extend(object, (const json_field_t[]){__VA_ARGS__, {0}})
+#define JSON_OBJECT_OF(...) JSON_EXTEND(json_object(), __VA_ARGS__)
+
 /* {"error": {"code", "message"}}, for a reply that adds fields of its own. */
 json_t *json_error_object(const char *code, const char *message);
 

@@ -1,0 +1,68 @@
+#include "api/describe.h"
+
+#include "http/json.h"
+
+json_t *describe_host(const paddock_board_host_t *host)
+{
+    return JSON_OBJECT_OF({"name", json_printable(host->name)}, {"pid", json_integer(host->pid)},
+                          {"draining", json_boolean(host->draining)}, {"stopping", json_boolean(host->stopping)},
+                          {"address", json_printable(host->address)}, {"region", json_printable(host->region)},
+                          {"release", json_printable(host->release)}, {"start_id", json_printable(host->start_id)},
+                          {"started_unix_ms", json_integer(host->started_unix_ms)},
+                          {"log_dir", json_printable(host->log_dir)}, {"cgroup", json_optional_text(host->cgroup)},
+                          {"listen", json_optional_text(host->listen)},
+                          {"listen_problem", json_optional_text(host->listen_problem)});
+}
+
+const char *status_fleet_state(const paddock_board_fleet_t *fleet)
+{
+    if (fleet->flags & PADDOCK_FLEET_REMOVED)
+        return "removed";
+    if (fleet->flags & PADDOCK_FLEET_STOPPED)
+        return "stopped";
+    if (fleet->flags & PADDOCK_FLEET_DRAINING)
+        return "draining";
+    if (fleet->problem[0])
+        return fleet->failures && !fleet->outdated ? "failing" : "stalled";
+    return fleet->outdated ? "rolling" : "running";
+}
+
+json_t *describe_fleet(const paddock_board_fleet_t *fleet)
+{
+    return JSON_OBJECT_OF(
+        {"name", json_printable(fleet->name)}, {"version", json_printable(fleet->version)},
+        {"revision", json_integer(fleet->revision)}, {"state", json_string(status_fleet_state(fleet))},
+        {"persistent", json_boolean(fleet->flags & PADDOCK_FLEET_PERSISTENT)}, {"wanted", json_integer(fleet->wanted)},
+        {"starting", json_integer(fleet->starting)}, {"ready", json_integer(fleet->ready)},
+        {"allocated", json_integer(fleet->allocated)}, {"reserved", json_integer(fleet->reserved)},
+        {"draining", json_integer(fleet->draining)}, {"stopping", json_integer(fleet->stopping)},
+        {"waiting", json_integer(fleet->waiting)}, {"held", json_integer(fleet->held)},
+        {"outdated", json_integer(fleet->outdated)}, {"free_slots", json_integer(fleet->free_slots)},
+        {"problem", json_optional_text(fleet->problem)}, {"failures", json_integer(fleet->failures)},
+        {"retry_at_unix_ms", json_optional_integer(fleet->retry_at_unix_ms)},
+        {"failed_server", json_optional_text(fleet->failed_server)},
+        {"last_output", json_optional_text(fleet->last_output)});
+}
+
+const char *status_upstream_kind(const paddock_board_upstream_t *upstream)
+{
+    return upstream->kind == PADDOCK_UPSTREAM_WEBHOOK ? "webhook" : "upstream";
+}
+
+const char *status_upstream_state(const paddock_board_upstream_t *upstream)
+{
+    if (upstream->failures)
+        return "failing";
+    return upstream->delivered_unix_ms ? "ok" : "waiting";
+}
+
+json_t *describe_upstream(const paddock_board_upstream_t *upstream)
+{
+    return JSON_OBJECT_OF(
+        {"kind", json_string(status_upstream_kind(upstream))}, {"origin", json_printable(upstream->origin)},
+        {"state", json_string(status_upstream_state(upstream))}, {"problem", json_optional_text(upstream->problem)},
+        {"failures", json_integer(upstream->failures)},
+        {"delivered_unix_ms", json_optional_integer(upstream->delivered_unix_ms)},
+        {"retry_at_unix_ms", json_optional_integer(upstream->retry_at_unix_ms)},
+        {"lost", json_integer((json_int_t)upstream->lost)});
+}

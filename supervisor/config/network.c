@@ -1,0 +1,236 @@
+/* No problem here quotes a file, its path or a URL: any of them may be a secret that was pasted in the wrong place. */
+#include "config/loader.h"
+
+#include "base/duration.h"
+#include "http/token.h"
+#include "yaml/file.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    MAX_SECRET_FILE_BYTES = 1 << 20,
+    MAX_SENT_TOKEN_BYTES = 8192, /* room for a JWT */
+    HOUR_MS = 3600 * 1000,
+};
+
+static const loader_t *loader_of(const reader_t *reader)
+{
+    return reader->context;
+}
+
+static const record_t *fetch_file(reader_t *reader, const field_t *field, const node_t *value)
+{
+    loader_t *loader = reader->context;
+    char *path = NULL;
+    if (!read_path(reader, field, value, &path))
+        return NULL;
+    const record_t *record = snapshot_find(&loader->snapshot, "secret", path);
+    if (record)
+        return record;
+    problem_t problem = {"it was not saved; load the configuration from its file"};
+    size_t size = 0;
+    const char *text =
+        loader->is_restoring ? NULL : file_read_whole(loader->scratch, path, MAX_SECRET_FILE_BYTES, &size, &problem);
+    if (text)
+        return snapshot_add(&loader->snapshot, "secret", path, text, size);
+    reader_refuse(reader, value, "cannot read the `%s`: %s", field->key, problem.text);
+    return NULL;
+}
+
+static bool read_pem(reader_t *reader, const field_t *field, const node_t *value, void *target)
+{
+    const record_t *file = fetch_file(reader, field, value);
+    *(char **)target = file ? arena_copy(reader->arena, file->bytes, file->size) : NULL;
+    return *(char **)target != NULL;
+}
+
+static bool read_token(reader_t *reader, const field_t *field, const node_t *value, void *target)
+{
+    static const char spaces[] = " \t\r\n";
+    const record_t *file = fetch_file(reader, field, value);
+    if (!file)
+        return false;
+    const char *token = file->bytes + strspn(file->bytes, spaces), *end = token;
+    while (*end > ' ' && *end <= '~')
+        end++;
+    if (end + strspn(end, spaces) != file->bytes + file->size || end - token < field->min || end - token > field->max)
+        return reader_refuse(reader, value,
+                             "the `%s` must hold one word of %d to %d ASCII characters; make one with `openssl rand "
+                             "-hex 32`",
+                             field->key, (int)field->min, (int)field->max);
+    *(char **)target = arena_copy(reader->arena, token, (size_t)(end - token));
+    return *(char **)target != NULL;
+}
+
+/* Unlike other durations, these cannot be turned off. */
+static bool read_period(reader_t *reader, const field_t *field, const node_t *value, void *target)
+{
+    int64_t *ms = target;
+    if (duration_parse(value->text, ms) && *ms >= field->min && *ms <= HOUR_MS)
+        return true;
+    return reader_expected(reader, field, value, "a duration from %s to 1h", duration_format(field->min).text);
+}
+
+static bool accept_tls(reader_t *reader, const node_t *where, http_tls_t *tls, const problem_t *problem)
+{
+    http_tls_free(tls);
+    return tls || reader_refuse(reader, where, "%s", problem->text);
+}
+
+/* ---- api */
+
+static bool read_listen(reader_t *reader, const field_t *field, const node_t *value, void *target)
+{
+    return http_address_parse(value->text, target) ||
+           reader_expected(reader, field, value, "an IP address and a port, in quotes for IPv6 (\"[::1]:7700\")");
+}
+
+static const field_t tls_fields[] = {
+    {"cert_file", read_pem, MEMBER(http_tls_identity_t, certificate), .required = true,
+     .example = "/etc/paddock/api.crt", .mistaken_for = "cert certificate certificate_file"},
+    {"key_file", read_pem, MEMBER(http_tls_identity_t, key), .required = true, .example = "/etc/paddock/api.key",
+     .mistaken_for = "key"},
+    {"client_ca_file", read_pem, MEMBER(http_tls_identity_t, client_authorities), .example = "/etc/paddock/clients.crt",
+     .mistaken_for = "ca_file client_ca"},
+    {0},
+};
+
+static bool read_tls(reader_t *reader, const field_t *field, const node_t *value, void *target)
+{
+    problem_t problem;
+    return read_section(reader, field, value, target) &&
+           (loader_of(reader)->is_restoring ||
+            accept_tls(reader, value, http_tls_for_server(target, &problem), &problem));
+}
+
+const field_t listener_fields[] = {
+    {"listen", read_listen, MEMBER(listener_config_t, address), .required = true, .example = "127.0.0.1:7700",
+     .mistaken_for = "bind port"},
+    {"token_file", read_token, MEMBER(listener_config_t, token), .min = HTTP_MIN_TOKEN_BYTES,
+     .max = HTTP_MAX_TOKEN_BYTES, .example = "/etc/paddock/api.token", .mistaken_for = "token"},
+    {"read_token_file", read_token, MEMBER(listener_config_t, read_token), .min = HTTP_MIN_TOKEN_BYTES,
+     .max = HTTP_MAX_TOKEN_BYTES, .example = "/etc/paddock/read.token", .mistaken_for = "read_token"},
+    {"tls", read_tls, MEMBER(listener_config_t, tls), .fields = tls_fields, .mistaken_for = "ssl"},
+    {"max_connections", read_integer, MEMBER(listener_config_t, max_connections), .min = 1, .max = 65536,
+     .preset = "256"},
+    {"idle_timeout", read_period, MEMBER(listener_config_t, idle_ms), .min = 100, .preset = "2m"},
+    {"request_timeout", read_period, MEMBER(listener_config_t, request_ms), .min = 100, .preset = "10s"},
+    {0},
+};
+
+bool read_listener(reader_t *reader, const field_t *field, const node_t *value, void *target)
+{
+    listener_config_t *api = target;
+    const bool is_whole = read_section(reader, field, value, api);
+    if (value->kind == NODE_MAP && !node_find(value, "token_file") && !node_find(value, "read_token_file"))
+        return reader_refuse(reader, value, "`api` has no token; add `token_file`, `read_token_file` or both");
+    if (api->token && api->read_token && strcmp(api->token, api->read_token) == 0)
+        return reader_refuse(reader, node_find(value, "read_token_file"),
+                             "the read-only token is the same as the full one; make another");
+    api->is_enabled = is_whole;
+    return is_whole;
+}
+
+/* ---- upstream and webhooks */
+
+static bool read_url(reader_t *reader, const field_t *field, const node_t *value, void *target)
+{
+    http_url_t *url = target;
+    problem_t problem;
+    if (http_url_parse(value->text, url, &problem) < 0)
+        return reader_refuse(reader, value, "`%s` %s", field->key, problem.text);
+    return strncmp(url->scheme, "http", 4) == 0 ||
+           reader_refuse(reader, value, "`%s` cannot use %s://; start it with https:// or http://", field->key,
+                         url->scheme);
+}
+
+static bool read_authorities(reader_t *reader, const field_t *field, const node_t *value, void *target)
+{
+    http_endpoint_t *endpoint = target;
+    problem_t problem;
+    if (endpoint->url.port && !endpoint->url.is_secure)
+        return reader_refuse(reader, value, "`%s` has no use without TLS; change the `url`, or remove it", field->key);
+    return read_pem(reader, field, value, &endpoint->authorities) &&
+           (loader_of(reader)->is_restoring ||
+            accept_tls(reader, value, http_tls_for_client(endpoint->authorities, &problem), &problem));
+}
+
+static bool read_subjects(reader_t *reader, const field_t *field, const node_t *value, void *target)
+{
+    receiver_config_t *webhook = target;
+    field_t choice = *field;
+    choice.size = sizeof(subject_t);
+    webhook->subjects = 0;
+    for (size_t i = 0; i < value_item_count(value); i++) {
+        subject_t subject = SUBJECT_ALLOCATION;
+        if (!read_choice(reader, &choice, value_item(value, i), &subject))
+            return false;
+        webhook->subjects |= 1U << subject;
+    }
+    return webhook->subjects || reader_refuse(reader, value, "`events` is empty; name some, or remove the webhook");
+}
+
+/* clang-format off */
+#define ENDPOINT_FIELDS                                                                                                \
+    {"url", read_url, MEMBER(receiver_config_t, endpoint.url), .required = true,                                       \
+     .example = "https://backend.example/paddock"},                                                                    \
+    {"token_file", read_token, MEMBER(receiver_config_t, endpoint.token), .min = 1, .max = MAX_SENT_TOKEN_BYTES,       \
+     .example = "/etc/paddock/upstream.token", .mistaken_for = "token"},                                               \
+    {"ca_file", read_authorities, MEMBER(receiver_config_t, endpoint), .example = "/etc/paddock/backend.crt"},         \
+    {"timeout", read_period, MEMBER(receiver_config_t, endpoint.timeout_ms), .min = 100, .preset = "5s"}
+/* clang-format on */
+
+const field_t upstream_fields[] = {
+    ENDPOINT_FIELDS,
+    {"every", read_period, MEMBER(receiver_config_t, every_ms), .min = 100, .preset = "2s", .mistaken_for = "interval"},
+    {0},
+};
+
+static const char *const subject_names[] = {"allocation", "server", "fleet", "host", NULL};
+
+const field_t webhook_fields[] = {
+    ENDPOINT_FIELDS,
+    {"events", read_subjects, .choices = subject_names, .example = "[allocation, server]"},
+    {0},
+};
+
+static bool is_listed(const receivers_config_t *receivers, const http_url_t *url)
+{
+    for (uint32_t i = 0; i < receivers->count; i++) {
+        const http_url_t *other = &receivers->items[i].endpoint.url;
+        if (strcmp(other->origin, url->origin) == 0 && strcmp(other->target, url->target) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool read_receiver(reader_t *reader, const field_t *field, const node_t *item, receivers_config_t *receivers)
+{
+    char name[64];
+    snprintf(name, sizeof name, "an entry of `%s`", field->key);
+    if (item->kind != NODE_MAP)
+        return reader_refuse(reader, item, "%s must be a map; write it as `- url: https://...`", name);
+    receiver_config_t *receiver = &receivers->items[receivers->count];
+    *receiver = (receiver_config_t){.subjects = 1U << SUBJECT_ALLOCATION | 1U << SUBJECT_SERVER};
+    if (!schema_read(reader, name, item->at, field->fields, item, receiver))
+        return false;
+    if (is_listed(receivers, &receiver->endpoint.url))
+        return reader_refuse(reader, item, "`%s` has this `url` already; remove one", field->key);
+    receivers->count++;
+    return true;
+}
+
+bool read_receivers(reader_t *reader, const field_t *field, const node_t *value, void *target)
+{
+    receivers_config_t *receivers = target;
+    const size_t count = value_item_count(value);
+    if (count > CONFIG_MAX_RECEIVERS)
+        return reader_refuse(reader, value, "`%s` has %zu entries, and the limit is %d; remove some", field->key, count,
+                             CONFIG_MAX_RECEIVERS);
+    receivers->items = arena_array(reader->arena, count + 1, sizeof *receivers->items);
+    bool is_whole = receivers->items != NULL;
+    for (size_t i = 0; receivers->items && i < count; i++)
+        is_whole &= read_receiver(reader, field, value_item(value, i), receivers);
+    return is_whole;
+}

@@ -1,0 +1,91 @@
+/* What the capacity report asks of the machine. */
+#include "daemon/parts.h"
+
+#include "api/capacity.h"
+#include "base/clock.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+enum {
+    CPU_SAMPLE_MS = 2000,
+    START_TIME_WEIGHT = 4, /* the newest start counts for a quarter */
+};
+
+/* Unlike /proc/stat, this costs the same on any number of cores. */
+static bool read_uptime(double *up_seconds, double *idle_seconds)
+{
+    char text[64] = "", *rest = text;
+    const int fd = open("/proc/uptime", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    const bool has_text = read(fd, text, sizeof text - 1) > 0;
+    close(fd);
+    *up_seconds = strtod(text, &rest);
+    *idle_seconds = strtod(rest, NULL);
+    return has_text;
+}
+
+/* The first sample is the average since the machine started. */
+void survey_sample_cpu(daemon_t *daemon, int64_t now_ms)
+{
+    double up_seconds, idle_seconds;
+    if (daemon->cpu.sampled_ms && now_ms - daemon->cpu.sampled_ms < CPU_SAMPLE_MS)
+        return;
+    daemon->cpu.sampled_ms = now_ms;
+    daemon->cpu.idle_cores = -1;
+    if (!read_uptime(&up_seconds, &idle_seconds) || up_seconds <= daemon->cpu.up_seconds)
+        return;
+    daemon->cpu.idle_cores = (idle_seconds - daemon->cpu.idle_seconds) / (up_seconds - daemon->cpu.up_seconds);
+    daemon->cpu.up_seconds = up_seconds;
+    daemon->cpu.idle_seconds = idle_seconds;
+}
+
+void survey_host(void *context, capacity_survey_t *survey)
+{
+    daemon_t *daemon = context;
+    if (!daemon->cpu.sampled_ms)
+        survey_sample_cpu(daemon, clock_monotonic_ms());
+    const long cores = sysconf(_SC_NPROCESSORS_ONLN);
+    survey->sequence = ++daemon->report_sequence;
+    survey->cores = cores > 0 ? (uint32_t)cores : 1;
+    survey->idle_cores = daemon->cpu.idle_cores < survey->cores ? daemon->cpu.idle_cores : survey->cores;
+    if (process_available_memory(&survey->available_memory) < 0)
+        survey->available_memory = UINT64_MAX;
+    show_host_row(daemon, &survey->host);
+}
+
+/* At least 1, since 0 means unknown. */
+static int64_t start_ms_of(const server_t *server)
+{
+    const int64_t ms = server->saved.ready_ms - server->saved.started_ms;
+    return ms > 0 ? ms : 1;
+}
+
+void survey_note_ready(const server_t *server)
+{
+    int64_t *typical_ms = &((revision_extra_t *)server->revision->attachment.data)->typical_start_ms;
+    *typical_ms += (start_ms_of(server) - *typical_ms) / (*typical_ms ? START_TIME_WEIGHT : 1);
+}
+
+/* After a restart, the adopted servers' own records stand in until the next start. */
+int64_t survey_typical_start_ms(void *context, const revision_t *revision)
+{
+    (void)context;
+    const revision_extra_t *extra = revision->attachment.data;
+    if (extra->typical_start_ms)
+        return extra->typical_start_ms;
+    int64_t sum_ms = 0, count = 0;
+    list_for_each (node, &revision->servers) {
+        const server_t *server = container_of(node, server_t, in_revision);
+        sum_ms += server->saved.ready_ms ? start_ms_of(server) : 0;
+        count += server->saved.ready_ms != 0;
+    }
+    return count ? sum_ms / count : 0;
+}
+
+uint32_t survey_read_counters(void *context, const server_t *server, paddock_counter_value_t *counters)
+{
+    (void)context;
+    return cell_read_counters(&process_of(server)->cell, counters);
+}
