@@ -147,6 +147,17 @@ def test_a_drained_host_and_its_deadline_are_kept(supervisor, way):
     assert "deadline" in supervisor.events(server=server["id"], type="server_exited")[0]["message"]
 
 
+def test_a_start_that_fails_forgets_no_drain(supervisor):
+    supervisor.run({"arena": puppet()})
+    supervisor.cli("drain", "--host")
+    supervisor.wait_until(lambda: len(supervisor.objects()) == 2, "the idle server to go")
+    supervisor.kill(signal.SIGUSR2)
+    (supervisor.dir / "api.sock").mkdir()
+    assert "cannot listen" in supervisor.cli("run", "-c", supervisor.config_path, status=1).stderr
+    (supervisor.dir / "api.sock").rmdir()
+    assert supervisor.start().status()["host"]["draining"] is True
+
+
 @every_way
 def test_a_roll_out_goes_on(supervisor, way):
     supervisor.run({"arena": puppet(count=2, version="1")})
@@ -305,6 +316,7 @@ def test_a_world_that_is_saving_behind_a_dead_wrapper_may_finish(supervisor, way
     type_directly(supervisor, server, "exit 0")
     supervisor.wait_replaced(server)
     assert len(supervisor.log_lines(server, "signal")) == 1
+    supervisor.reload({"valley": saving_world(persistent=True, timeouts={"stop": "10ms"})})  # for a quick end
 
 
 def test_a_stop_ladder_goes_on(supervisor):

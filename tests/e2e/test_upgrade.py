@@ -60,8 +60,7 @@ def test_upgrades_leak_nothing_into_the_supervisor_or_its_games(supervisor):
         return sorted(line for line in supervisor.log(server).splitlines() if "PADDOCK_SERVER" not in line)
 
     def descriptors():
-        return sum(not os.readlink(path).startswith("socket:")
-                   for path in Path(f"/proc/{supervisor.process.pid}/fd").iterdir() if path.exists())
+        return sum(not path.is_socket() for path in Path(f"/proc/{supervisor.process.pid}/fd").iterdir())
 
     [first] = supervisor.run({"arena": puppet("dump", ports=[])})
     before = descriptors()
