@@ -1,4 +1,4 @@
-PACKAGES_test-systemd = $(PACKAGES_test-deb) libarchive-tools mmdebstrap qemu-system-x86
+PACKAGES_test-systemd = $(PACKAGES_test-deb) fakechroot fakeroot libarchive-tools mmdebstrap qemu-system-x86
 
 # SYSTEMD is pytest's arguments inside the machine, as in `make test-systemd SYSTEMD='-k restart'`.
 .PHONY: test-systemd
