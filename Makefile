@@ -31,7 +31,7 @@ EXAMPLES := $(patsubst sdk/examples/%.c,$(BUILD)/examples/%,$(wildcard sdk/examp
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*/test_*.c))
 
 # The Debian packages that each goal needs, for `make setup GOAL`.
-PACKAGES_all := gcc libc6-dev libevent-dev libjansson-dev libssl-dev libsystemd-dev libyaml-dev
+PACKAGES_all := gcc libc6-dev libevent-dev libjansson-dev libncurses-dev libssl-dev libsystemd-dev libyaml-dev
 PACKAGES_test-unit := libcmocka-dev
 PACKAGES_test = $(PACKAGES_test-unit)
 PACKAGES_test-sanitized = $(PACKAGES_test) clang libclang-rt-dev llvm
@@ -49,13 +49,15 @@ $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
 
+$(BUILD)/obj/supervisor/api/page.o: supervisor/api/page.html
+
 $(BUILD)/lib/%.a: $$(call objects,$$(call folder,$$*))
 	@mkdir -p $(@D)
 	@rm -f $@
 	$(AR) rcs $@ $^
 
 $(BUILD)/paddock: $(call archives,cli)
-	$(LINK) $^ $(LIBRARIES) -o $@
+	$(LINK) $^ $(LIBRARIES) -lncursesw -ltinfo -o $@
 
 $(BUILD)/examples/%: $(BUILD)/obj/sdk/examples/%.o
 	@mkdir -p $(@D)

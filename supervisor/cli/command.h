@@ -27,6 +27,7 @@ typedef enum {
     OPTION_LINES,
     OPTION_RAW,
     OPTION_BRIEF,
+    OPTION_EVERY,
     OPTION_JSON,
     OPTION_DIR,
     OPTION_HELP,
@@ -56,7 +57,7 @@ struct command {
 };
 
 extern const command_t command_run, command_check, command_probe, command_after_exit;
-extern const command_t command_status, command_events, command_logs;
+extern const command_t command_status, command_events, command_logs, command_top, command_doctor;
 extern const command_t command_allocate, command_release;
 extern const command_t command_reload, command_upgrade, command_console;
 extern const command_t command_stop, command_start, command_restart, command_drain, command_undrain;

@@ -9,9 +9,10 @@
 #include "cli/output.h"
 
 static const command_t *const COMMANDS[] = {
-    &command_run,     &command_check,   &command_status,  &command_events, &command_logs,       &command_allocate,
-    &command_release, &command_reload,  &command_stop,    &command_start,  &command_restart,    &command_drain,
-    &command_undrain, &command_console, &command_upgrade, &command_probe,  &command_after_exit,
+    &command_run,     &command_check,   &command_doctor,   &command_status,     &command_top,
+    &command_events,  &command_logs,    &command_allocate, &command_release,    &command_reload,
+    &command_stop,    &command_start,   &command_restart,  &command_drain,      &command_undrain,
+    &command_console, &command_upgrade, &command_probe,    &command_after_exit,
 };
 
 static void print_overview(FILE *stream)

@@ -3,6 +3,10 @@
 
 #include <stdbool.h>
 
+enum {
+    DAEMON_SPARE_DESCRIPTORS = 48 /* kept for the API and the supervisor's own files */
+};
+
 typedef struct {
     const char *config_path;
     const char *dir; /* NULL: the default runtime directory */

@@ -12,10 +12,6 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-enum {
-    SPARE_DESCRIPTORS = 48 /* kept for the API and the supervisor's own files */
-};
-
 typedef struct {
     const user_t *user; /* NULL: the supervisor's own */
     char log[PATH_MAX], console[PATH_MAX], data[PATH_MAX], cgroup[PATH_MAX];
@@ -169,7 +165,7 @@ static int start(process_t *process, problem_t *problem)
 
 static int check_room(daemon_t *daemon, const fleet_spec_t *spec, problem_t *problem)
 {
-    if (daemon->core->processes + daemon->dead_count + SPARE_DESCRIPTORS > daemon->open_files)
+    if (daemon->core->processes + daemon->dead_count + DAEMON_SPARE_DESCRIPTORS > daemon->open_files)
         return problem_set(problem, "the supervisor's limit of %" PRIu64 " open files is used up; raise LimitNOFILE",
                            daemon->open_files);
     /* A world must never run twice, not even as what its last run left behind. */

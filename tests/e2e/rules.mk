@@ -1,6 +1,10 @@
 # Each C file here is a program that the tests run. Add what else they need to E2E_NEEDS.
 E2E_NEEDS += $(patsubst %.c,$(BUILD)/%,$(wildcard tests/e2e/*.c)) $(UNPACKED)/teeworlds-server $(UNPACKED)/libfaketime
 PACKAGES_test-e2e += python3-pytest python3-pytest-xdist python3-yaml iproute2 clang g++ gcc-mingw-w64-x86-64-win32
+PACKAGES_test-e2e += tmux
+PACKAGES_test-e2e += curl openssl
+E2E_NEEDS += $(UNPACKED)/prometheus
+PACKAGES_test-e2e += chromium curl fonts-dejavu-core
 PACKAGES_test += $(PACKAGES_test-e2e)
 
 # E2E is pytest's arguments, as in `make test-e2e E2E='tests/e2e/test_reload.py -k count'`.
