@@ -60,6 +60,8 @@ static void resolve(http_lookup_t *lookup, struct event_base *base, const char *
         on_resolved(EVUTIL_EAI_MEMORY, NULL, lookup);
         return;
     }
+    /* The usual five seconds would use up a caller's patience before a second name server is tried. */
+    evdns_base_set_option(lookup->resolver, "timeout", "2");
     /* Without the file it falls back on this machine, as the C library does. */
     evdns_base_resolv_conf_parse(lookup->resolver, DNS_OPTIONS_ALL, "/etc/resolv.conf");
     const struct evutil_addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_protocol = IPPROTO_TCP};

@@ -148,7 +148,7 @@ static void send_request(http_peer_t *peer)
 /* Stands in for evhttp's callback until the handshake is over, because evhttp forgets why one failed. */
 static void on_connect(struct bufferevent *stream, short what, void *context)
 {
-    const int error = what & BEV_EVENT_EOF ? 0 : errno;
+    const int error = errno; /* OpenSSL leaves 0 at the end of the stream */
     http_peer_t *peer = context;
     if (what & BEV_EVENT_CONNECTED) {
         peer->stage = STAGE_ASKING;

@@ -5,6 +5,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support import Supervisor  # noqa: E402
+from support.network import Receiver  # noqa: E402
 
 
 @pytest.fixture
@@ -17,3 +18,10 @@ def new_supervisor():
 @pytest.fixture
 def supervisor(new_supervisor):
     return new_supervisor()
+
+
+@pytest.fixture
+def new_receiver():
+    """Makes mock upstreams and webhooks."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(contextlib.closing(Receiver(*arguments, **options)))
