@@ -24,6 +24,24 @@ host:
 
   #logs: {per_server: 16M, total: 2G, keep: 7d}
 
+## The API for a matchmaker on another machine. Make each token with `openssl rand -hex 32`. See docs/api.md.
+#api:
+#  listen: 0.0.0.0:7700                       # example
+#  token_file: /etc/paddock/api.token         # example
+#  read_token_file: /etc/paddock/read.token   # example; for dashboards and metrics
+#  tls: {cert_file: /etc/paddock/api.crt, key_file: /etc/paddock/api.key}   # example
+
+## Who is told how much room this host has.
+#upstream:
+#  - url: https://backend.example/capacity    # example
+#    token_file: /etc/paddock/upstream.token  # example
+#    every: 2s
+
+## Who is sent events.
+#webhooks:
+#  - url: https://backend.example/events      # example
+#    events: [allocation, server]
+
 fleets:
   ## Example: eight match servers of a game that includes paddock.h.
   #arena:
