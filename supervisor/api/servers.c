@@ -1,0 +1,194 @@
+/* /v1/servers. Nothing here depends on the caller's scope, so nothing here may hold a key, a context or a ticket. */
+#include "api/events.h"
+#include "api/query.h"
+#include "api/routes.h"
+#include "base/text.h"
+#include "http/json.h"
+
+enum {
+    MAX_LISTED = 2000, /* bounds the time for which a list holds up the loop */
+    CURSOR_SIZE = SPEC_NAME_SIZE + 16,
+};
+
+typedef struct {
+    const fleet_t *only_fleet;
+    server_state_t only_state; /* SERVER_STATE_COUNT: any */
+    bool is_brief;
+    uint64_t limit;
+    const fleet_t *first_fleet; /* NULL: from the start */
+    uint64_t first_index;
+} listing_t;
+
+static json_t *render_time(const api_t *api, int64_t monotonic_ms)
+{
+    return monotonic_ms ? json_integer(monotonic_ms + api->host->unix_offset_ms) : json_null();
+}
+
+static json_t *render_ports(const server_t *server)
+{
+    const fleet_spec_t *spec = server->revision->spec;
+    json_t *ports = json_object();
+    for (uint32_t i = 0; i < spec->port_count; i++)
+        json_object_set_new(ports, spec->ports[i].name, json_integer(server->saved.ports[i]));
+    return ports;
+}
+
+static json_t *render_counters(const api_t *api, const server_t *server)
+{
+    paddock_counter_value_t values[PADDOCK_MAX_COUNTERS];
+    const uint32_t count = api->services->read_counters(api->context, server, values);
+    json_t *counters = json_object();
+    for (uint32_t i = 0; i < count; i++)
+        json_object_set_new(
+            counters, server->revision->spec->counters[i].name,
+            JSON_OBJECT_OF({"count", json_integer(values[i].count)}, {"capacity", json_integer(values[i].capacity)}));
+    return counters;
+}
+
+static json_t *render_allocations(const api_t *api, const server_t *server)
+{
+    json_t *allocations = json_array();
+    for (uint32_t slot = 0; slot < server->revision->spec->slots; slot++) {
+        const allocation_t *allocation = server->slots[slot].allocation;
+        if (allocation)
+            json_array_append_new(
+                allocations, JSON_OBJECT_OF({"id", json_string(allocation->saved.id)}, {"slot", json_integer(slot)},
+                                            {"since_unix_ms", render_time(api, allocation->saved.since_ms)},
+                                            {"released", json_boolean(allocation_is_released(allocation))}));
+    }
+    return allocations;
+}
+
+static json_t *render_brief(const server_t *server)
+{
+    return JSON_OBJECT_OF({"id", json_string(server->id)}, {"fleet", json_string(server->fleet->saved.name)},
+                          {"index", json_integer(server->saved.index)},
+                          {"state", json_string(server_state_name(server->state))},
+                          {"free_slots", json_integer(server->counted.free_slots)},
+                          {"occupied_slots", json_integer(server->counted.occupied_slots)});
+}
+
+static json_t *render_server(const api_t *api, const server_t *server)
+{
+    const fleet_spec_t *spec = server->revision->spec;
+    return JSON_EXTEND(
+        render_brief(server), {"version", json_printable(spec->version)},
+        {"revision", json_integer(server->revision->saved.number)},
+        {"pid", json_integer(api->services->pid_of(server))}, {"cause", json_optional_text(server->saved.cause)},
+        {"started_unix_ms", render_time(api, server->saved.started_ms)},
+        {"ready_unix_ms", render_time(api, server->saved.ready_ms)}, {"address", json_printable(api->host->address)},
+        {"port", spec->port_count ? json_integer(server->saved.ports[0]) : json_null()},
+        {"ports", render_ports(server)}, {"slots", json_integer(spec->slots)},
+        {"matches", json_integer(server->saved.matches)}, {"counters", render_counters(api, server)},
+        {"allocations", render_allocations(api, server)});
+}
+
+/* ---- The query. Each of these replies with a refusal before it returns false. */
+
+static bool read_fleet(const api_t *api, http_request_t *request, listing_t *listing)
+{
+    const char *name = http_query(request, "fleet");
+    listing->only_fleet = name ? core_find_fleet(api->core, name) : NULL;
+    if (name && !listing->only_fleet)
+        http_reply_error(request, 404, "unknown_fleet", "there is no fleet \"%.100s\"", name);
+    return !name || listing->only_fleet;
+}
+
+static bool read_state(http_request_t *request, listing_t *listing)
+{
+    const char *name = http_query(request, "state");
+    for (server_state_t state = 0; state < SERVER_EXITED; state++)
+        if (text_equal(name, server_state_name(state)))
+            listing->only_state = state;
+    if (!name || listing->only_state != SERVER_STATE_COUNT)
+        return true;
+    http_reply_error(request, 400, "invalid_request",
+                     "state must be starting, ready, allocated, reserved, draining or stopping");
+    return false;
+}
+
+static bool read_view(http_request_t *request, listing_t *listing)
+{
+    const char *view = http_query(request, "view");
+    listing->is_brief = text_equal(view, "brief");
+    if (!view || listing->is_brief || text_equal(view, "full"))
+        return true;
+    http_reply_error(request, 400, "invalid_request", "view must be full or brief");
+    return false;
+}
+
+/* The cursor is a place, FLEET/INDEX, so it outlasts the server that was there. */
+static bool read_cursor(const api_t *api, http_request_t *request, listing_t *listing)
+{
+    const char *cursor = http_query(request, "from");
+    if (!cursor)
+        return true;
+    char name[CURSOR_SIZE];
+    text_copy(name, sizeof name, cursor);
+    char *slash = strchr(name, '/');
+    if (slash) {
+        *slash = '\0';
+        listing->first_fleet = core_find_fleet(api->core, name);
+        if (listing->first_fleet && query_parse_number(slash + 1, &listing->first_index))
+            return true;
+    }
+    http_reply_error(request, 400, "invalid_request",
+                     "from must be the `next` of a list; if its fleet has gone, start again");
+    return false;
+}
+
+/* ---- The routes */
+
+/* Returns the first server that there was no room for. */
+static const server_t *list_fleet(const api_t *api, const listing_t *listing, const fleet_t *fleet, json_t **servers)
+{
+    for (uint64_t index = fleet == listing->first_fleet ? listing->first_index : 0; index < fleet->place_count;
+         index++) {
+        const server_t *server = fleet->places[index].server;
+        if (!server || server->has_exited ||
+            (listing->only_state != SERVER_STATE_COUNT && server->state != listing->only_state))
+            continue;
+        if (json_array_size(*servers) == listing->limit)
+            return server;
+        if (json_array_append_new(*servers, listing->is_brief ? render_brief(server) : render_server(api, server)) <
+            0) {
+            json_decref(*servers);
+            *servers = NULL;
+        }
+    }
+    return NULL;
+}
+
+void route_list_servers(http_request_t *request, void *context)
+{
+    const api_t *api = context;
+    listing_t listing = {.only_state = SERVER_STATE_COUNT, .limit = MAX_LISTED};
+    if (!read_fleet(api, request, &listing) || !read_state(request, &listing) || !read_view(request, &listing) ||
+        !read_cursor(api, request, &listing) || !query_read_number(request, "limit", 1, MAX_LISTED, &listing.limit))
+        return;
+    json_t *servers = json_array();
+    const server_t *next = NULL;
+    bool has_begun = !listing.first_fleet;
+    list_for_each (node, &api->core->fleets) {
+        const fleet_t *fleet = container_of(node, fleet_t, in_host);
+        has_begun |= fleet == listing.first_fleet;
+        if (has_begun && !next && (!listing.only_fleet || fleet == listing.only_fleet))
+            next = list_fleet(api, &listing, fleet, &servers);
+    }
+    http_reply_json(
+        request, 200,
+        JSON_OBJECT_OF({"servers", servers},
+                       {"next", next ? json_sprintf("%s/%u", next->fleet->saved.name, next->saved.index) : json_null()},
+                       {"last_event_id", json_string(event_id_of_now(api).text)}));
+}
+
+void route_get_server(http_request_t *request, void *context)
+{
+    const api_t *api = context;
+    const char *id = http_parameter(request, "id");
+    target_t target = {0};
+    if (core_find_target(api->core, id, &target) && target.server && !target.server->has_exited)
+        http_reply_json(request, 200, render_server(api, target.server));
+    else
+        http_reply_error(request, 404, "unknown_server", "there is no server \"%.100s\"; it may have exited", id);
+}
