@@ -29,6 +29,9 @@
  *             paddock_poll unless the game uses paddock_fd.
  * Local mode  Outside Paddock, and on other systems than Linux, the same calls work on private memory with one slot.
  *             If $PADDOCK_LOCAL_ALLOCATION is set, paddock_ready brings a pretend allocation with that context.
+ *             paddock_admit seats $PADDOCK_LOCAL_SEATS (16) players without a ticket.
+ * Seats       Pass what a connecting client sends to paddock_admit, and tell paddock_drop, paddock_leave or
+ *             paddock_kick how the connection ended.
  *
  * The file has four parts: the game's calls, the reader's calls, the shared layout and the implementation.
  * Names that start with pdk_ or PDK_ are not for games.
@@ -54,6 +57,7 @@
 #include <unistd.h>
 #elif !defined(_WIN32)
 #include <poll.h>
+#include <time.h>
 #endif
 
 #ifdef _MSC_VER
@@ -84,7 +88,13 @@ enum {
     PADDOCK_MAX_CONTEXT = 8192,
     PADDOCK_MAX_SLOTS = 256,
     PADDOCK_MAX_PORTS = 16,
-    PADDOCK_MAX_COUNTERS = 32
+    PADDOCK_MAX_COUNTERS = 32,
+    PADDOCK_MAX_LISTS = 32,
+    PADDOCK_MAX_LIST_CAPACITY = 1000,
+    PADDOCK_MAX_SEATS = 1000,
+    PADDOCK_PLAYER_SIZE = 128,
+    PADDOCK_CHARACTER_SIZE = 64,
+    PADDOCK_TICKET_SIZE = 48 /* of a reconnect token too */
 };
 
 enum {
@@ -102,7 +112,32 @@ enum {
     PADDOCK_ERROR_UNSUPPORTED = -7,
     PADDOCK_ERROR_NO_BOARD = -8,
     PADDOCK_ERROR_BAD_BOARD = -9,
-    PADDOCK_ERROR_TORN = -10
+    PADDOCK_ERROR_TORN = -10,
+    PADDOCK_ERROR_NO_SPACE = -11
+};
+
+/* paddock_strerror words these for the player. */
+enum {
+    PADDOCK_REFUSED_MALFORMED = -100,
+    PADDOCK_REFUSED_UNKNOWN = -101, /* or forged */
+    PADDOCK_REFUSED_OTHER_SERVER = -102,
+    PADDOCK_REFUSED_EXPIRED = -103,
+    PADDOCK_REFUSED_USED = -104,
+    PADDOCK_REFUSED_DUPLICATE = -105,
+    PADDOCK_REFUSED_FULL = -106,
+    PADDOCK_REFUSED_STOPPING = -107,
+    PADDOCK_REFUSED_PROTOCOL = -108,
+    PADDOCK_REFUSED_CONTENT = -109,
+    PADDOCK_REFUSED_BY_GAME = -110,
+    PADDOCK_REFUSED_KICKED = -111,
+    PADDOCK_REFUSED_NO_MATCH = -112
+};
+
+enum {
+    PADDOCK_SEAT_FREE = 0,
+    PADDOCK_SEAT_HELD = 1,
+    PADDOCK_SEAT_TAKEN = 2,
+    PADDOCK_SEAT_AWAY = 3
 };
 
 enum {
@@ -111,18 +146,47 @@ enum {
     PADDOCK_EVENT_RELEASED = 2,
     PADDOCK_EVENT_DRAIN = 3,
     PADDOCK_EVENT_UNDRAIN = 4,
-    PADDOCK_EVENT_STOP = 5
+    PADDOCK_EVENT_STOP = 5,
+    PADDOCK_EVENT_CHANGED = 6,      /* a caller has changed counters, lists, labels or annotations */
+    PADDOCK_EVENT_SEAT_HELD = 7,    /* these three have event.slot, .allocation, .seat and .player */
+    PADDOCK_EVENT_HOLD_EXPIRED = 8, /* or was released */
+    PADDOCK_EVENT_WINDOW_CLOSED = 9 /* a player who was away has lost the seat */
 };
 
 typedef struct {
     int32_t type;
     int32_t slot; /* -1, and the strings empty, unless the event is about an allocation */
     uint32_t context_length;
-    uint32_t unused;
+    int32_t seat; /* -1, and `player` empty, unless the event is about a seat */
     char allocation[PADDOCK_ALLOCATION_SIZE];
     char context[PADDOCK_MAX_CONTEXT + 8];
-    char spare[448];
+    char player[PADDOCK_PLAYER_SIZE];
+    char spare[320];
 } paddock_event_t;
+
+/* What a connecting client has sent. Start from zeros. */
+typedef struct {
+    const void *ticket; /* any bytes: a ticket, a reconnect token, or none for a guest */
+    size_t ticket_size;
+    const char *player; /* the name of a guest; optional */
+    uint64_t content;
+    uint32_t protocol;
+    int32_t check_only; /* answer, but leave the ticket unused */
+    char spare[88];
+} paddock_join_t;
+
+/* A player in a seat. Keep it for as long as the connection lasts. */
+typedef struct {
+    char player[PADDOCK_PLAYER_SIZE];
+    char character[PADDOCK_CHARACTER_SIZE];
+    char allocation[PADDOCK_ALLOCATION_SIZE];
+    char reconnect_token[PADDOCK_TICKET_SIZE]; /* for the client, to send in place of its ticket */
+    int32_t slot, seat;
+    int32_t resumed;
+    int32_t state;       /* PADDOCK_SEAT_ */
+    uint64_t connection; /* tells this connection from others on the seat */
+    char spare[208];
+} paddock_admission_t;
 
 /* Put it anywhere. Its fields are private. */
 typedef struct paddock paddock_t;
@@ -175,6 +239,54 @@ PADDOCK_API int64_t paddock_counter_add(paddock_t *pd, int counter, int64_t amou
 PADDOCK_API int64_t paddock_counter_get(const paddock_t *pd, int counter);
 PADDOCK_API int64_t paddock_counter_capacity(const paddock_t *pd, int counter);
 PADDOCK_API int paddock_counter_set_capacity(paddock_t *pd, int counter, int64_t capacity);
+
+/* Labels are for callers to select servers by; annotations are only shown. Both, and lists, share the fleet's
+ * `label_space` (PADDOCK_ERROR_NO_SPACE past it). A value of NULL removes the key. Calls that read text return its
+ * whole length, as snprintf does, or PADDOCK_ERROR_UNKNOWN; keys and values are numbered from 0. */
+PADDOCK_API int paddock_label_set(paddock_t *pd, const char *key, const char *value);
+PADDOCK_API int paddock_label_get(paddock_t *pd, const char *key, char *value, size_t size);
+PADDOCK_API int paddock_label_key(paddock_t *pd, int number, char *key, size_t size);
+PADDOCK_API int paddock_annotation_set(paddock_t *pd, const char *key, const char *value);
+PADDOCK_API int paddock_annotation_get(paddock_t *pd, const char *key, char *value, size_t size);
+PADDOCK_API int paddock_annotation_key(paddock_t *pd, int number, char *key, size_t size);
+
+/* The number of a list that the fleet declares. Local mode creates it. A list keeps distinct values in order. */
+PADDOCK_API int paddock_list(paddock_t *pd, const char *name);
+PADDOCK_API const char *paddock_list_name(const paddock_t *pd, int list);
+
+/* These return 1 if the value was added, removed or found, and 0 if not. A list at capacity is PADDOCK_ERROR_FULL. */
+PADDOCK_API int paddock_list_add(paddock_t *pd, int list, const char *value);
+PADDOCK_API int paddock_list_remove(paddock_t *pd, int list, const char *value);
+PADDOCK_API int paddock_list_contains(paddock_t *pd, int list, const char *value);
+PADDOCK_API int paddock_list_length(paddock_t *pd, int list);
+PADDOCK_API int paddock_list_value(paddock_t *pd, int list, int number, char *value, size_t size);
+PADDOCK_API int paddock_list_capacity(paddock_t *pd, int list);
+PADDOCK_API int paddock_list_set_capacity(paddock_t *pd, int list, int capacity); /* cuts off what is past it */
+
+/* Before paddock_ready: the game checks tickets, and clients must send this protocol and content. 0 accepts any. */
+PADDOCK_API int paddock_expect(paddock_t *pd, uint32_t protocol, uint64_t content);
+
+/* Returns 0 with `admission` filled in, or a PADDOCK_REFUSED_ code. It needs no supervisor, and makes no system call
+ * unless it seats a guest. */
+PADDOCK_API int paddock_admit(paddock_t *pd, const paddock_join_t *join, paddock_admission_t *admission);
+
+/* For the game's own rule, after a check_only: counts the refusal and returns PADDOCK_REFUSED_BY_GAME. */
+PADDOCK_API int paddock_refuse(paddock_t *pd);
+PADDOCK_API int64_t paddock_refusals(const paddock_t *pd, int refusal);
+
+/* The connection is lost: the player is away, and keeps the seat for the fleet's reconnect window. Leaving frees the
+ * seat, and so does a kick, after which the player is told so. Each is PADDOCK_ERROR_UNKNOWN if the seat has moved on.
+ */
+PADDOCK_API int paddock_drop(paddock_t *pd, const paddock_admission_t *admission);
+PADDOCK_API int paddock_leave(paddock_t *pd, const paddock_admission_t *admission);
+PADDOCK_API int paddock_kick(paddock_t *pd, const paddock_admission_t *admission);
+
+/* Seats in each slot; and the state of one, with its player in `admission` (optional) unless it is free. */
+PADDOCK_API int paddock_seats(const paddock_t *pd);
+PADDOCK_API int paddock_seat(const paddock_t *pd, int slot, int seat, paddock_admission_t *admission);
+
+/* Opens the match to `wanted` more players than now have or hold a seat, and keeps it at that size. 0 closes it. */
+PADDOCK_API int paddock_backfill(paddock_t *pd, const char *allocation, int wanted);
 
 /* Counters and ports are numbered from 0; NULL past the last. */
 PADDOCK_API const char *paddock_counter_name(const paddock_t *pd, int counter);
@@ -258,7 +370,8 @@ typedef struct {
     char problem[256];
     char failed_server[PADDOCK_ID_SIZE];
     char last_output[1024];
-    char spare[264];
+    uint32_t free_seats, held_seats, taken_seats, open_seats; /* in its live matches; the away count as taken */
+    char spare[248];
 } paddock_board_fleet_t;
 
 typedef struct {
@@ -291,7 +404,8 @@ typedef struct {
     char allocation[PADDOCK_ALLOCATION_SIZE];
     int64_t since_unix_ms;
     uint32_t server_row, slot, released;
-    char spare[60];
+    uint32_t seats, held_seats, taken_seats, away_seats, open_seats;
+    char spare[40];
 } paddock_board_slot_t;
 
 /* One for each upstream and each webhook. */
@@ -369,7 +483,7 @@ typedef uint64_t pdk_word_t;
 
 enum {
     PDK_LAYOUT_VERSION = 1,
-    PDK_SECTIONS = 16,
+    PDK_SECTIONS = 24,
     PDK_LINE_BYTES = 64,
     PDK_PAGE_BYTES = 4096,
     PDK_RING_ENTRIES = 32,
@@ -399,6 +513,12 @@ enum {
     PDK_CELL_PORTS,
     PDK_CELL_COUNTER_NAMES,
     PDK_CELL_CONTEXTS,
+    PDK_CELL_ADMISSION,
+    PDK_CELL_BACKFILL,
+    PDK_CELL_SEATS,
+    PDK_CELL_LISTS,
+    PDK_CELL_SHEET,
+    PDK_CELL_SHEET_COPIES,
     PDK_CELL_SECTIONS
 };
 
@@ -432,6 +552,8 @@ typedef struct {
     uint32_t news; /* how many ring entries have been written; the futex */
     uint32_t orders;
     uint32_t beat_interval_ms;
+    uint32_t changes; /* how often the supervisor has changed counters or the sheet */
+    uint32_t reconnect_ms;
 } pdk_orders_t;
 
 typedef struct {
@@ -462,6 +584,78 @@ typedef struct {
     char name[PADDOCK_NAME_SIZE];
     uint32_t port;
 } pdk_port_t;
+
+/* A seat word is generation << 24 | connections << 8 | state. The first states are PADDOCK_SEAT_. */
+enum {
+    PDK_SEAT_CLAIMED = 4,  /* the supervisor is writing a hold */
+    PDK_SEAT_ENTERING = 5, /* the game is writing a guest */
+    PDK_SEAT_EXPIRED = 6,  /* from here on the seat is free, and the state says why */
+    PDK_SEAT_WITHDRAWN = 7,
+    PDK_SEAT_LEFT = 8,
+    PDK_SEAT_KICKED = 9,
+    PDK_SEAT_LAPSED = 10
+};
+
+/* A ticket is `t`, a key id (4), its server's mark (10), slot (2) and seat (3) in hexadecimal, and a secret (22). A
+ * reconnect token starts with `r`. */
+enum {
+    PDK_TICKET_MARK_AT = 5,
+    PDK_TICKET_MARK_LENGTH = 10,
+    PDK_TICKET_SLOT_AT = 15,
+    PDK_TICKET_SEAT_AT = 17,
+    PDK_TICKET_SECRET_AT = 20,
+    PDK_TICKET_LENGTH = 42,
+    PDK_SECRET_LENGTH = 22,
+    PDK_SECRET_SIZE = 24,
+    PDK_REFUSAL_KINDS = 24
+};
+
+typedef struct {
+    uint32_t seats; /* in each slot */
+    uint32_t admits_guests;
+    char mark[12];
+    uint32_t checks_tickets;
+    uint32_t refusals[PDK_REFUSAL_KINDS];
+} pdk_admission_t;
+
+/* Written by whoever has claimed the seat. */
+typedef struct {
+    pdk_word_t slot_generation;
+    char ticket[PADDOCK_TICKET_SIZE];
+    char player[PADDOCK_PLAYER_SIZE];
+} pdk_holder_t;
+
+typedef struct {
+    pdk_word_t word;
+    pdk_word_t player_hash;
+    pdk_word_t expires_ms, away_until_ms;
+    pdk_word_t delivered;
+    pdk_word_t previous_word; /* how the holder before this one ended */
+    pdk_holder_t holder, previous;
+    char character[PADDOCK_CHARACTER_SIZE];
+    char secrets[2][PDK_SECRET_SIZE]; /* [n % 2] is in the reconnect token of connection n */
+} pdk_seat_t;
+
+typedef struct {
+    char name[PADDOCK_NAME_SIZE];
+    uint32_t capacity; /* unless the sheet has another */
+} pdk_list_t;
+
+/* The sheet holds labels, annotations and lists as entries: a tag byte, a key and a value, each text terminated. It has
+ * four copies, two for each side to write in, and one word that says which is in force. */
+enum {
+    PDK_TAG_LABEL = 1,
+    PDK_TAG_ANNOTATION = 2,
+    PDK_TAG_CAPACITY = 0x40, /* plus the list's number; the key is empty */
+    PDK_TAG_VALUE = 0x80,    /* likewise; the value is the key */
+    PDK_SHEET_COPIES = 4,
+    PDK_SHEET_MAX_BYTES = 1 << 22
+};
+
+typedef struct {
+    uint32_t slots, ports, counters, seats, lists;
+    uint32_t sheet_bytes;
+} pdk_dimensions_t;
 
 /* The tables between them are paddock_board_table_t. */
 enum {
@@ -494,13 +688,17 @@ PDK_ASSERT_SIZE(paddock_board_server_t, 824);
 PDK_ASSERT_SIZE(paddock_board_slot_t, 184);
 PDK_ASSERT_SIZE(paddock_board_upstream_t, 632);
 PDK_ASSERT_SIZE(paddock_board_event_t, 440);
-PDK_ASSERT_SIZE(pdk_header_t, 208);
+PDK_ASSERT_SIZE(paddock_join_t, sizeof(void *) == 8 ? 128 : sizeof(paddock_join_t));
+PDK_ASSERT_SIZE(paddock_admission_t, 512);
+PDK_ASSERT_SIZE(pdk_header_t, 304);
+PDK_ASSERT_SIZE(pdk_admission_t, 120);
+PDK_ASSERT_SIZE(pdk_seat_t, 528);
 PDK_ASSERT_SIZE(pdk_identity_t, 484);
 PDK_ASSERT_SIZE(pdk_pulse_t, 24);
 PDK_ASSERT_SIZE(pdk_requests_t, 32);
 PDK_ASSERT_SIZE(pdk_allocation_t, 48);
 PDK_ASSERT_SIZE(pdk_port_t, 52);
-PDK_ASSERT_SIZE(pdk_board_state_t, 88);
+PDK_ASSERT_SIZE(pdk_board_state_t, 120);
 
 /* A mapped object, with a checked copy of its header. */
 typedef struct {
@@ -519,7 +717,13 @@ struct paddock {
     uint32_t settled;   /* nothing is left to deliver from before `cursor` */
     uint32_t wake_fd_plus_one;
     uint32_t counter_count;
-    uint32_t lock; /* for making the descriptor, and local counters */
+    uint32_t list_count;
+    uint32_t changes_told;
+    uint32_t lock; /* for making the descriptor, local counters, the sheet, guests and drops */
+    uint32_t protocol;
+    pdk_word_t content;
+    pdk_word_t next_window_ms; /* when a reconnect window may close; 0 if none is open */
+    uint64_t sheet_in_draft;   /* the version that the draft is a copy of */
     int hosted;
     int cell_fd;
     uint64_t cell_device, cell_inode;
@@ -661,23 +865,45 @@ static inline void pdk_add_section(pdk_header_t *header, int section, size_t rec
     header->size = place->offset + place->record_size * count;
 }
 
+/* The least that a record may have. */
 static inline size_t pdk_cell_record_size(int section)
 {
     static const size_t sizes[PDK_CELL_SECTIONS] = {
-        sizeof(pdk_identity_t),   sizeof(pdk_orders_t),  sizeof(pdk_pulse_t), sizeof(pdk_requests_t),
-        sizeof(pdk_word_t),       sizeof(pdk_counter_t), sizeof(pdk_word_t),  sizeof(pdk_word_t),
-        sizeof(pdk_allocation_t), sizeof(pdk_port_t),    PADDOCK_NAME_SIZE,   PADDOCK_MAX_CONTEXT};
+        sizeof(pdk_identity_t),  sizeof(pdk_orders_t), sizeof(pdk_pulse_t),
+        sizeof(pdk_requests_t),  sizeof(pdk_word_t),   sizeof(pdk_counter_t),
+        sizeof(pdk_word_t),      sizeof(pdk_word_t),   sizeof(pdk_allocation_t),
+        sizeof(pdk_port_t),      PADDOCK_NAME_SIZE,    PADDOCK_MAX_CONTEXT,
+        sizeof(pdk_admission_t), sizeof(pdk_word_t),   sizeof(pdk_seat_t),
+        sizeof(pdk_list_t),      sizeof(pdk_word_t),   0};
     return sizes[section];
 }
 
-static inline void pdk_lay_out_cell(pdk_header_t *header, uint32_t slots, uint32_t ports, uint32_t counters)
+static inline void pdk_count_cell_records(uint32_t counts[PDK_CELL_SECTIONS], const pdk_dimensions_t *size)
 {
-    const uint32_t counts[PDK_CELL_SECTIONS] = {1,     1,     1,     1,     PDK_RING_ENTRIES, counters,
-                                                slots, slots, slots, ports, counters,         slots};
+    for (int section = 0; section < PDK_CELL_SECTIONS; section++)
+        counts[section] = 1;
+    counts[PDK_CELL_SLOTS] = counts[PDK_CELL_DELIVERED] = counts[PDK_CELL_ALLOCATIONS] = size->slots;
+    counts[PDK_CELL_CONTEXTS] = counts[PDK_CELL_BACKFILL] = size->slots;
+    counts[PDK_CELL_COUNTERS] = counts[PDK_CELL_COUNTER_NAMES] = size->counters;
+    counts[PDK_CELL_PORTS] = size->ports;
+    counts[PDK_CELL_SEATS] = size->slots * size->seats;
+    counts[PDK_CELL_LISTS] = size->lists;
+    counts[PDK_CELL_SHEET_COPIES] = PDK_SHEET_COPIES;
+}
+
+/* What is large and seldom touched comes last, so that most servers use one page. */
+static inline void pdk_lay_out_cell(pdk_header_t *header, const pdk_dimensions_t *size)
+{
+    uint32_t counts[PDK_CELL_SECTIONS];
+    pdk_count_cell_records(counts, size);
+    counts[PDK_CELL_RING] = PDK_RING_ENTRIES;
     pdk_begin_layout(header, PDK_CELL_MAGIC);
     for (int section = 0; section < PDK_CELL_SECTIONS; section++)
-        pdk_add_section(header, section, pdk_cell_record_size(section), counts[section],
-                        section == PDK_CELL_CONTEXTS ? PDK_PAGE_BYTES : PDK_LINE_BYTES);
+        if (section != PDK_CELL_CONTEXTS && section != PDK_CELL_SEATS && section != PDK_CELL_SHEET_COPIES)
+            pdk_add_section(header, section, pdk_cell_record_size(section), counts[section], PDK_LINE_BYTES);
+    pdk_add_section(header, PDK_CELL_SEATS, sizeof(pdk_seat_t), counts[PDK_CELL_SEATS], PDK_LINE_BYTES);
+    pdk_add_section(header, PDK_CELL_SHEET_COPIES, (size->sheet_bytes + 7) & ~7u, PDK_SHEET_COPIES, PDK_LINE_BYTES);
+    pdk_add_section(header, PDK_CELL_CONTEXTS, PADDOCK_MAX_CONTEXT, size->slots, PDK_LINE_BYTES);
 }
 
 /* A later release may have longer records, and more sections. */
@@ -692,8 +918,9 @@ static inline int pdk_section_fits(const pdk_header_t *header, int section, size
 static inline int pdk_cell_is_sound(const pdk_header_t *header)
 {
     const uint32_t slots = header->sections[PDK_CELL_SLOTS].count;
-    const uint32_t counters = header->sections[PDK_CELL_COUNTERS].count;
-    const uint32_t least[PDK_CELL_SECTIONS] = {1, 1, 1, 1, 1, 0, 1, slots, slots, 0, counters, slots};
+    const pdk_dimensions_t size = {slots ? slots : 1, 0, header->sections[PDK_CELL_COUNTERS].count, 0, 0, 0};
+    uint32_t least[PDK_CELL_SECTIONS];
+    pdk_count_cell_records(least, &size);
     for (int section = 0; section < PDK_CELL_SECTIONS; section++)
         if (!pdk_section_fits(header, section, pdk_cell_record_size(section), least[section]))
             return 0;
@@ -731,10 +958,230 @@ static inline int pdk_parse_number(const char *text, long limit)
     return *end || number > limit ? -1 : (int)number;
 }
 
+/* ---- Seat words and holders, which the supervisor shares */
+
+static inline uint64_t pdk_seat_word(uint64_t generation, uint64_t connections, unsigned state)
+{
+    return generation << 24 | (connections & 0xffff) << 8 | state;
+}
+
+static inline unsigned pdk_seat_state(uint64_t word)
+{
+    return (unsigned)(word & 0xff);
+}
+
+static inline uint64_t pdk_seat_connections(uint64_t word)
+{
+    return word >> 8 & 0xffff;
+}
+
+static inline uint64_t pdk_seat_generation(uint64_t word)
+{
+    return word >> 24;
+}
+
+static inline uint64_t pdk_seat_in_state(uint64_t word, unsigned state)
+{
+    return word >> 8 << 8 | state;
+}
+
+static inline int pdk_seat_is_free(uint64_t word)
+{
+    return pdk_seat_state(word) == PADDOCK_SEAT_FREE || pdk_seat_state(word) >= PDK_SEAT_EXPIRED;
+}
+
+static inline uint64_t pdk_hash_player(const char *player)
+{
+    uint64_t hash = 0;
+    while (*player)
+        hash = hash * 1099511628211u + (unsigned char)*player++;
+    return hash;
+}
+
+/* For whoever has claimed the seat from `ended`. `character` is a whole PADDOCK_CHARACTER_SIZE. */
+static inline void pdk_fill_seat(pdk_seat_t *seat, uint64_t ended, const pdk_holder_t *holder, const char *character,
+                                 const char secret[PDK_SECRET_SIZE])
+{
+    pdk_holder_t previous;
+    pdk_copy_out(&previous, &seat->holder, sizeof previous);
+    pdk_copy_in(&seat->previous, &previous, sizeof previous);
+    pdk_store64(&seat->previous_word, ended);
+    pdk_copy_in(&seat->holder, holder, sizeof *holder);
+    pdk_store64(&seat->player_hash, pdk_hash_player(holder->player));
+    pdk_copy_in(seat->character, character, PADDOCK_CHARACTER_SIZE);
+    pdk_copy_in(seat->secrets[0], secret, PDK_SECRET_SIZE); /* so that no earlier holder's secret is left */
+    pdk_copy_in(seat->secrets[1], secret, PDK_SECRET_SIZE);
+}
+
+/* Turns random bytes into URL-safe characters, six bits each. */
+static inline void pdk_spell_secret(char secret[PDK_SECRET_SIZE])
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+    for (int i = 0; i < PDK_SECRET_LENGTH; i++)
+        secret[i] = digits[(unsigned char)secret[i] & 63];
+    memset(secret + PDK_SECRET_LENGTH, 0, PDK_SECRET_SIZE - PDK_SECRET_LENGTH);
+}
+
+static inline void pdk_write_hex(char *text, uint32_t number, int digits)
+{
+    for (; digits--; number >>= 4)
+        text[digits] = "0123456789abcdef"[number & 15];
+}
+
+static inline void pdk_write_ticket(char ticket[PADDOCK_TICKET_SIZE], char kind, uint32_t key_id, const char *mark,
+                                    uint32_t slot, uint32_t seat, const char *secret)
+{
+    memset(ticket, 0, PADDOCK_TICKET_SIZE);
+    ticket[0] = kind;
+    pdk_write_hex(ticket + 1, key_id, PDK_TICKET_MARK_AT - 1);
+    memcpy(ticket + PDK_TICKET_MARK_AT, mark, PDK_TICKET_MARK_LENGTH);
+    pdk_write_hex(ticket + PDK_TICKET_SLOT_AT, slot, PDK_TICKET_SEAT_AT - PDK_TICKET_SLOT_AT);
+    pdk_write_hex(ticket + PDK_TICKET_SEAT_AT, seat, PDK_TICKET_SECRET_AT - PDK_TICKET_SEAT_AT);
+    memcpy(ticket + PDK_TICKET_SECRET_AT, secret, PDK_SECRET_LENGTH);
+}
+
+/* ---- Editing a copy of the sheet that nobody else writes, which the supervisor shares */
+
+typedef struct {
+    char *bytes;
+    uint32_t length, size;
+} pdk_sheet_t;
+
+typedef struct {
+    uint32_t start, end;
+    int tag;
+    const char *key, *value;
+} pdk_entry_t;
+
+/* The word is version << 32 | copy << 30 | length. */
+static inline uint64_t pdk_next_sheet_word(uint64_t word, uint32_t copy, uint32_t length)
+{
+    return ((word >> 32) + 1) << 32 | copy << 30 | length;
+}
+
+static inline uint32_t pdk_sheet_copy(uint64_t word)
+{
+    return (uint32_t)word >> 30;
+}
+
+/* False if the sheet changed meanwhile. `sheet` has the size of a copy. */
+static inline int pdk_fetch_sheet(const pdk_view_t *view, uint64_t word, pdk_sheet_t *sheet)
+{
+    const uint32_t length = (uint32_t)word & 0x3fffffff;
+    const uint32_t *shared = (const uint32_t *)pdk_record(view, PDK_CELL_SHEET_COPIES, pdk_sheet_copy(word));
+    sheet->length = length < sheet->size ? length : sheet->size;
+    for (uint32_t i = 0; i * 4 < sheet->length; i++)
+        pdk_store32((uint32_t *)(void *)sheet->bytes + i, pdk_load32(shared + i));
+    return pdk_load64((const pdk_word_t *)pdk_record(view, PDK_CELL_SHEET, 0)) == word;
+}
+
+/* Moves to the next entry with this tag, or with any for 0. Start from entry->end = 0. */
+static inline int pdk_next_entry(const pdk_sheet_t *sheet, int tag, pdk_entry_t *entry)
+{
+    while (entry->end + 3 <= sheet->length) {
+        const char *key = sheet->bytes + entry->end + 1, *limit = sheet->bytes + sheet->length;
+        const char *key_end = (const char *)memchr(key, 0, (size_t)(limit - key));
+        const char *end = key_end ? (const char *)memchr(key_end + 1, 0, (size_t)(limit - key_end - 1)) : NULL;
+        if (!end)
+            return 0;
+        entry->start = entry->end;
+        entry->end = (uint32_t)(end + 1 - sheet->bytes);
+        entry->tag = (unsigned char)key[-1];
+        entry->key = key;
+        entry->value = key_end + 1;
+        if (!tag || entry->tag == tag)
+            return 1;
+    }
+    return 0;
+}
+
+static inline int pdk_find_entry(const pdk_sheet_t *sheet, int tag, const char *key, pdk_entry_t *entry)
+{
+    for (entry->end = 0; pdk_next_entry(sheet, tag, entry);)
+        if (strcmp(entry->key, key) == 0)
+            return 1;
+    return 0;
+}
+
+static inline int pdk_count_entries(const pdk_sheet_t *sheet, int tag)
+{
+    pdk_entry_t entry;
+    int count = 0;
+    for (entry.end = 0; pdk_next_entry(sheet, tag, &entry);)
+        count++;
+    return count;
+}
+
+/* The walk can go on from `entry`. */
+static inline void pdk_remove_entry(pdk_sheet_t *sheet, pdk_entry_t *entry)
+{
+    memmove(sheet->bytes + entry->start, sheet->bytes + entry->end, sheet->length - entry->end);
+    sheet->length -= entry->end - entry->start;
+    entry->end = entry->start;
+}
+
+/* A value of NULL removes the key. Returns 1 if the sheet changed; a failure leaves it as it was. */
+static inline int pdk_set_entry(pdk_sheet_t *sheet, int tag, const char *key, const char *value)
+{
+    pdk_entry_t entry;
+    const int found = pdk_find_entry(sheet, tag, key, &entry);
+    const size_t key_size = strlen(key) + 1, value_size = value ? strlen(value) + 1 : 0;
+    if (value ? found && strcmp(entry.value, value) == 0 : !found)
+        return 0;
+    if (value && 1 + key_size + value_size > sheet->size - sheet->length + (found ? entry.end - entry.start : 0))
+        return PADDOCK_ERROR_NO_SPACE;
+    if (found)
+        pdk_remove_entry(sheet, &entry);
+    if (value) {
+        char *end = sheet->bytes + sheet->length;
+        end[0] = (char)tag;
+        memcpy(end + 1, key, key_size);
+        memcpy(end + 1 + key_size, value, value_size);
+        sheet->length += (uint32_t)(1 + key_size + value_size);
+    }
+    return 1;
+}
+
+static inline int pdk_sheet_capacity(const pdk_sheet_t *sheet, int list, uint32_t declared)
+{
+    pdk_entry_t entry;
+    const int found = pdk_find_entry(sheet, PDK_TAG_CAPACITY + list, "", &entry);
+    const int capacity = found ? pdk_parse_number(entry.value, PADDOCK_MAX_LIST_CAPACITY) : -1;
+    return capacity < 0 ? (int)declared : capacity;
+}
+
+static inline int pdk_sheet_add(pdk_sheet_t *sheet, int list, uint32_t declared, const char *value)
+{
+    pdk_entry_t entry;
+    if (pdk_find_entry(sheet, PDK_TAG_VALUE + list, value, &entry))
+        return 0;
+    if (pdk_count_entries(sheet, PDK_TAG_VALUE + list) >= pdk_sheet_capacity(sheet, list, declared))
+        return PADDOCK_ERROR_FULL;
+    return pdk_set_entry(sheet, PDK_TAG_VALUE + list, value, "");
+}
+
+static inline int pdk_sheet_set_capacity(pdk_sheet_t *sheet, int list, int capacity)
+{
+    char number[16];
+    if (capacity < 0 || capacity > PADDOCK_MAX_LIST_CAPACITY)
+        return PADDOCK_ERROR_ARGUMENT;
+    snprintf(number, sizeof number, "%d", capacity);
+    const int result = pdk_set_entry(sheet, PDK_TAG_CAPACITY + list, "", number);
+    pdk_entry_t entry;
+    for (entry.end = 0; result > 0 && pdk_next_entry(sheet, PDK_TAG_VALUE + list, &entry);)
+        if (capacity-- <= 0)
+            pdk_remove_entry(sheet, &entry);
+    return result;
+}
+
 /* ---- The system */
 
 #ifdef _WIN32
 __declspec(dllimport) void __stdcall Sleep(unsigned long milliseconds);
+__declspec(dllimport) unsigned long long __stdcall GetTickCount64(void);
+#ifndef _CRT_RAND_S
+__declspec(dllimport) int __cdecl rand_s(unsigned *number);
+#endif
 #endif
 
 static inline void pdk_pause_1_ms(void)
@@ -783,6 +1230,11 @@ static inline uint64_t pdk_now_ms(void)
     pdk_time_t now = {0, 0};
     pdk_clock_gettime(PDK_CLOCK_MONOTONIC, &now);
     return (uint64_t)now.seconds * 1000 + (uint64_t)now.nanoseconds / 1000000;
+}
+
+static inline int pdk_random(char *bytes, size_t size)
+{
+    return pdk_syscall(SYS_getrandom, bytes, size, 0L) == (long)size;
 }
 
 static inline void pdk_futex_wake(uint32_t *word)
@@ -922,12 +1374,36 @@ static inline void pdk_release_system(paddock_t *pd)
         munmap(pd->cell.memory, pd->cell.header.size);
 }
 
-#else /* Local mode only: nobody reads a deadline, and waiting looks again every few milliseconds. */
+#else /* Local mode only, where waiting looks again every few milliseconds. */
 
+#ifdef _WIN32
 static inline uint64_t pdk_now_ms(void)
 {
-    return 0;
+    return GetTickCount64();
 }
+
+static inline int pdk_random(char *bytes, size_t size)
+{
+    unsigned number;
+    for (; size && rand_s(&number) == 0; size--)
+        bytes[size - 1] = (char)number;
+    return size == 0;
+}
+#else
+static inline uint64_t pdk_now_ms(void)
+{
+    return (uint64_t)time(NULL) * 1000;
+}
+
+static inline int pdk_random(char *bytes, size_t size)
+{
+    FILE *source = fopen("/dev/urandom", "rb");
+    const int whole = source && fread(bytes, 1, size, source) == size;
+    if (source)
+        fclose(source);
+    return whole;
+}
+#endif
 
 static inline int64_t pdk_sleep(paddock_t *pd, int limit_ms)
 {
@@ -972,9 +1448,28 @@ static inline uint32_t pdk_slot_count(const paddock_t *pd)
     return pdk_count(&pd->cell, PDK_CELL_SLOTS);
 }
 
+static inline pdk_admission_t *pdk_admission(const paddock_t *pd)
+{
+    return (pdk_admission_t *)pdk_record(&pd->cell, PDK_CELL_ADMISSION, 0);
+}
+
+static inline uint32_t pdk_seat_count(const paddock_t *pd)
+{
+    return pdk_count(&pd->cell, PDK_CELL_SEATS) / pdk_slot_count(pd);
+}
+
+static inline pdk_seat_t *pdk_seat(const paddock_t *pd, uint32_t slot, uint32_t seat)
+{
+    return (pdk_seat_t *)pdk_record(&pd->cell, PDK_CELL_SEATS, slot * pdk_seat_count(pd) + seat);
+}
+
 static inline int pdk_make_local_cell(paddock_t *pd)
 {
-    pdk_lay_out_cell(&pd->cell.header, 1, 0, PADDOCK_MAX_COUNTERS);
+    const int seats = pdk_parse_number(getenv("PADDOCK_LOCAL_SEATS"), PADDOCK_MAX_SEATS);
+    const int reconnect_ms = pdk_parse_number(getenv("PADDOCK_LOCAL_RECONNECT_MS"), INT32_MAX);
+    const pdk_dimensions_t size = {1,    0, PADDOCK_MAX_COUNTERS, seats < 0 ? 16 : (uint32_t)seats, PADDOCK_MAX_LISTS,
+                                   65536};
+    pdk_lay_out_cell(&pd->cell.header, &size);
     pd->cell.memory = (char *)calloc(1, pd->cell.header.size);
     if (!pd->cell.memory)
         return PADDOCK_ERROR_SYSTEM;
@@ -983,6 +1478,10 @@ static inline int pdk_make_local_cell(paddock_t *pd)
     snprintf(identity->id, sizeof identity->id, "local");
     snprintf(identity->fleet, sizeof identity->fleet, "local");
     snprintf(identity->address, sizeof identity->address, "%s", address && *address ? address : "127.0.0.1");
+    pdk_admission(pd)->admits_guests = 1;
+    memset(pdk_admission(pd)->mark, '0', PDK_TICKET_MARK_LENGTH);
+    ((pdk_orders_t *)pdk_record(&pd->cell, PDK_CELL_ORDERS, 0))->reconnect_ms =
+        reconnect_ms < 0 ? 30000 : (uint32_t)reconnect_ms;
     return PADDOCK_LOCAL;
 }
 
@@ -998,6 +1497,15 @@ static inline void pdk_attach(paddock_t *pd, int hosted)
     pd->cursor = pdk_load32(&pd->orders->news);
     for (uint32_t slot = 0; slot < pdk_slot_count(pd); slot++)
         pdk_store64(pdk_delivered(pd, slot), 0);
+    for (uint32_t number = 0; number < pdk_count(&pd->cell, PDK_CELL_SEATS); number++) {
+        pdk_seat_t *seat = (pdk_seat_t *)pdk_record(&pd->cell, PDK_CELL_SEATS, number);
+        const uint64_t word = pdk_load64(&seat->word);
+        if (word)
+            pdk_store64(&seat->delivered, pdk_seat_is_free(word) ? word : pdk_seat_in_state(word, PADDOCK_SEAT_FREE));
+        pd->next_window_ms |= pdk_seat_state(word) == PADDOCK_SEAT_AWAY;
+    }
+    pd->list_count = hosted ? pdk_count(&pd->cell, PDK_CELL_LISTS) : 0;
+    pd->changes_told = pdk_load32(&pd->orders->changes);
     pdk_store32(&pd->requests->rung, 0); /* a predecessor may have died before it rang */
 }
 
@@ -1022,6 +1530,25 @@ PADDOCK_API void paddock_close(paddock_t *pd)
     memset(pd, 0, sizeof *pd);
 }
 
+static inline const char *pdk_refusal_text(int refusal)
+{
+    static const char *const texts[] = {"You need a valid ticket to join this server.",
+                                        "This server does not know your ticket.",
+                                        "Your ticket is for another server.",
+                                        "Your seat is no longer being kept for you.",
+                                        "Your ticket has been used already.",
+                                        "You are already playing in this match.",
+                                        "The match is full.",
+                                        "This match is closing.",
+                                        "Your game is a different version from the server's.",
+                                        "Your game's content differs from the server's.",
+                                        "You cannot join this match right now.",
+                                        "You were removed from this match.",
+                                        "No match is running on this server."};
+    const unsigned kind = (unsigned)PADDOCK_REFUSED_MALFORMED - (unsigned)refusal;
+    return kind < sizeof texts / sizeof texts[0] ? texts[kind] : "unknown error";
+}
+
 PADDOCK_API const char *paddock_strerror(int error)
 {
     switch (error) {
@@ -1034,9 +1561,9 @@ PADDOCK_API const char *paddock_strerror(int error)
     case PADDOCK_ERROR_BAD_CELL:
         return "PADDOCK_CELL_FD does not name an open cell; a wrapper may have closed the descriptor";
     case PADDOCK_ERROR_UNKNOWN:
-        return "this server has no such counter, port or live allocation";
+        return "this server has no such counter, list, label, port, player or live allocation";
     case PADDOCK_ERROR_FULL:
-        return "no slot or counter is free";
+        return "no slot, counter or place in the list is free";
     case PADDOCK_ERROR_UNSUPPORTED:
         return "this call needs Linux";
     case PADDOCK_ERROR_NO_BOARD:
@@ -1045,8 +1572,10 @@ PADDOCK_API const char *paddock_strerror(int error)
         return "the runtime directory's board is damaged, or is not a board";
     case PADDOCK_ERROR_TORN:
         return "the supervisor stopped while writing this row";
+    case PADDOCK_ERROR_NO_SPACE:
+        return "labels, annotations and lists have used up the fleet's label_space";
     default:
-        return error >= 0 ? "success" : "unknown error";
+        return error >= 0 ? "success" : pdk_refusal_text(error);
     }
 }
 
@@ -1057,18 +1586,28 @@ static inline int pdk_is_live(uint64_t word)
     return paddock_slot_state(word) == PADDOCK_SLOT_ALLOCATED || paddock_slot_state(word) == PADDOCK_SLOT_RELEASED;
 }
 
+static inline int pdk_plain_event(paddock_event_t *event, int type)
+{
+    event->type = type;
+    event->slot = event->seat = -1;
+    event->context_length = 0;
+    event->allocation[0] = event->context[0] = event->player[0] = '\0';
+    return 1;
+}
+
 static inline int pdk_deliver_order(paddock_t *pd, paddock_event_t *event, int type, uint32_t order)
 {
     pd->told ^= order;
-    event->type = type;
-    event->slot = -1;
-    event->context_length = 0;
-    event->allocation[0] = event->context[0] = '\0';
-    return 1;
+    return pdk_plain_event(event, type);
 }
 
 static inline int pdk_order_event(paddock_t *pd, uint32_t orders, paddock_event_t *event)
 {
+    const uint32_t changes = pdk_load32(&pd->orders->changes);
+    if (changes != pd->changes_told) {
+        pd->changes_told = changes;
+        return pdk_plain_event(event, PADDOCK_EVENT_CHANGED);
+    }
     if ((orders ^ pd->told) & PDK_ORDER_DRAIN)
         return pdk_deliver_order(pd, event, orders & PDK_ORDER_DRAIN ? PADDOCK_EVENT_DRAIN : PADDOCK_EVENT_UNDRAIN,
                                  PDK_ORDER_DRAIN);
@@ -1089,7 +1628,100 @@ static inline int pdk_copy_allocation(const paddock_t *pd, uint32_t slot, uint64
     event->allocation[sizeof event->allocation - 1] = event->context[length] = '\0';
     event->context_length = length;
     event->slot = (int32_t)slot;
+    event->seat = -1;
+    event->player[0] = '\0';
     return paddock_slot_generation(pdk_load64(pdk_slot(pd, slot))) == paddock_slot_generation(word);
+}
+
+static inline int pdk_seat_news(uint64_t word)
+{
+    switch (pdk_seat_state(word)) {
+    case PADDOCK_SEAT_HELD:
+        return PADDOCK_EVENT_SEAT_HELD;
+    case PDK_SEAT_EXPIRED:
+    case PDK_SEAT_WITHDRAWN:
+        return PADDOCK_EVENT_HOLD_EXPIRED;
+    case PDK_SEAT_LAPSED:
+        return PADDOCK_EVENT_WINDOW_CLOSED;
+    default:
+        return PADDOCK_EVENT_NONE;
+    }
+}
+
+/* The seat may have a new holder before the game has heard how the last one ended, so that is told first. */
+static inline int pdk_seat_event(pdk_seat_t *seat, uint64_t slot_generation, paddock_event_t *event)
+{
+    for (;;) {
+        const uint64_t word = pdk_load64(&seat->word), delivered = pdk_load64(&seat->delivered);
+        if (word == delivered || pdk_seat_state(word) == PDK_SEAT_CLAIMED || pdk_seat_state(word) == PDK_SEAT_ENTERING)
+            return 0;
+        const uint64_t previous = pdk_load64(&seat->previous_word);
+        const int is_behind = pdk_seat_generation(delivered) <= pdk_seat_generation(previous) &&
+                              pdk_seat_generation(previous) < pdk_seat_generation(word) && delivered != previous;
+        const int type = pdk_seat_news(is_behind ? previous : word);
+        pdk_holder_t holder;
+        pdk_copy_out(&holder, is_behind ? &seat->previous : &seat->holder, sizeof holder);
+        if (pdk_seat_generation(pdk_load64(&seat->word)) != pdk_seat_generation(word))
+            continue;
+        pdk_store64(&seat->delivered, is_behind ? previous : word);
+        if (type && holder.slot_generation == slot_generation) {
+            pdk_plain_event(event, type);
+            memcpy(event->player, holder.player, sizeof event->player);
+            event->player[sizeof event->player - 1] = '\0';
+            return 1;
+        }
+    }
+}
+
+/* Empty unless the slot has a match, as in local mode it need not. */
+static inline void pdk_copy_allocation_id(const paddock_t *pd, uint32_t slot, uint64_t word, char *id)
+{
+    pdk_copy_out(id, pdk_allocation(pd, slot)->id, PADDOCK_ALLOCATION_SIZE);
+    id[pdk_is_live(word) ? PADDOCK_ALLOCATION_SIZE - 1 : 0] = '\0';
+}
+
+static inline int pdk_seats_event(paddock_t *pd, uint32_t slot, uint64_t word, paddock_event_t *event)
+{
+    if (pd->hosted && paddock_slot_state(word) != PADDOCK_SLOT_ALLOCATED)
+        return 0;
+    for (uint32_t seat = 0, seats = pdk_seat_count(pd); seat < seats; seat++) {
+        if (pdk_seat_event(pdk_seat(pd, slot, seat), paddock_slot_generation(word), event)) {
+            event->slot = (int32_t)slot;
+            event->seat = (int32_t)seat;
+            pdk_copy_allocation_id(pd, slot, word, event->allocation);
+            return 1;
+        }
+    }
+    return 0;
+}
+
+static inline void pdk_note_window(paddock_t *pd, uint64_t closes_ms)
+{
+    for (;;) {
+        const uint64_t next_ms = pdk_load64(&pd->next_window_ms);
+        if ((next_ms && next_ms <= closes_ms) || pdk_swap64(&pd->next_window_ms, next_ms, closes_ms))
+            return;
+    }
+}
+
+/* The supervisor closes windows too, but there may be none. */
+static inline void pdk_close_windows(paddock_t *pd)
+{
+    const uint64_t next_ms = pdk_load64(&pd->next_window_ms);
+    const uint64_t now_ms = next_ms ? pdk_now_ms() : 0;
+    if (!next_ms || next_ms > now_ms || !pdk_swap64(&pd->next_window_ms, next_ms, 0))
+        return;
+    for (uint32_t number = 0; number < pdk_count(&pd->cell, PDK_CELL_SEATS); number++) {
+        pdk_seat_t *seat = (pdk_seat_t *)pdk_record(&pd->cell, PDK_CELL_SEATS, number);
+        const uint64_t word = pdk_load64(&seat->word), closes_ms = pdk_load64(&seat->away_until_ms);
+        if (pdk_seat_state(word) != PADDOCK_SEAT_AWAY)
+            continue;
+        if (closes_ms > now_ms)
+            pdk_note_window(pd, closes_ms);
+        else if (pdk_swap64(&seat->word, word, pdk_seat_in_state(word, PDK_SEAT_LAPSED)))
+            pdk_increment32(&pd->pulse->request_sequence);
+    }
+    pd->scan_slot = 0;
 }
 
 /* A slot's `delivered` word is the last of its words that the game was told of, so the difference is the news. */
@@ -1100,7 +1732,7 @@ static inline int pdk_slot_event(paddock_t *pd, uint32_t slot, paddock_event_t *
     const uint64_t allocated = paddock_slot_word(paddock_slot_generation(word), PADDOCK_SLOT_ALLOCATED);
     const int known = pdk_is_live(delivered) && paddock_slot_generation(delivered) == paddock_slot_generation(word);
     if (!pdk_is_live(word) || (known && delivered >= word))
-        return 0;
+        return pdk_seats_event(pd, slot, word, event);
     if (!known && pd->told & PDK_ORDER_DRAIN) /* nothing new comes before UNDRAIN, even if the drain is back by now */
         return pdk_deliver_order(pd, event, PADDOCK_EVENT_UNDRAIN, PDK_ORDER_DRAIN);
     if (!pdk_copy_allocation(pd, slot, word, event))
@@ -1149,6 +1781,7 @@ static inline int pdk_next_event(paddock_t *pd, paddock_event_t *event)
 PDK_SLOW_PATH int pdk_poll_slowly(paddock_t *pd, paddock_event_t *event)
 {
     const uint32_t fd_plus_one = pdk_load32(&pd->wake_fd_plus_one);
+    pdk_close_windows(pd);
     int found = pdk_next_event(pd, event);
     if (!found && fd_plus_one) {
         pdk_empty_wake_socket((int)fd_plus_one - 1);
@@ -1165,7 +1798,8 @@ PADDOCK_API int paddock_poll(paddock_t *pd, paddock_event_t *event)
     if (!pulse)
         return PADDOCK_ERROR_NOT_OPEN;
     pdk_store64(&pulse->beat, pdk_load64(&pulse->beat) + 1);
-    if (pd->settled && pdk_load32(&pd->orders->news) == pd->cursor && !pdk_load32(&pd->wake_fd_plus_one))
+    if (pd->settled && pdk_load32(&pd->orders->news) == pd->cursor && !pdk_load32(&pd->wake_fd_plus_one) &&
+        !pdk_load64(&pd->next_window_ms))
         return 0;
     return pdk_poll_slowly(pd, event);
 }
@@ -1176,6 +1810,15 @@ PADDOCK_API int paddock_beat_interval_ms(const paddock_t *pd)
     return interval_ms && interval_ms <= INT32_MAX ? (int)interval_ms : (int)PDK_DEFAULT_BEAT_MS;
 }
 
+static inline int pdk_longest_sleep_ms(paddock_t *pd)
+{
+    const uint64_t beat_ms = (uint64_t)paddock_beat_interval_ms(pd), window_ms = pdk_load64(&pd->next_window_ms);
+    const uint64_t now_ms = window_ms ? pdk_now_ms() : 0;
+    if (!window_ms || window_ms >= now_ms + beat_ms)
+        return (int)beat_ms;
+    return window_ms > now_ms ? (int)(window_ms - now_ms) : 0;
+}
+
 PADDOCK_API int paddock_wait(paddock_t *pd, paddock_event_t *event, int timeout_ms)
 {
     int64_t left_ms = timeout_ms < 0 ? INT64_MAX : timeout_ms;
@@ -1183,7 +1826,7 @@ PADDOCK_API int paddock_wait(paddock_t *pd, paddock_event_t *event, int timeout_
         const int found = paddock_poll(pd, event);
         if (found || left_ms <= 0)
             return found;
-        const int beat_ms = paddock_beat_interval_ms(pd);
+        const int beat_ms = pdk_longest_sleep_ms(pd);
         const int64_t slept_ms = pdk_sleep(pd, left_ms < beat_ms ? (int)left_ms : beat_ms);
         left_ms = slept_ms < 0 ? 0 : left_ms - slept_ms;
     }
@@ -1296,36 +1939,49 @@ PADDOCK_API int paddock_reserve(paddock_t *pd, int seconds)
     return reserved;
 }
 
-/* The swap proves that the id was read within one generation. It is lost, and tried again, when a release comes
- * between. */
-static inline int pdk_end_slot(paddock_t *pd, uint32_t slot, const char *allocation)
-{
-    for (;;) {
-        const uint64_t word = pdk_load64(pdk_slot(pd, slot));
-        if (!pdk_is_live(word))
-            return 0;
-        char id[PADDOCK_ALLOCATION_SIZE];
-        pdk_copy_out(id, pdk_allocation(pd, slot)->id, sizeof id);
-        if (strncmp(id, allocation, sizeof id) != 0)
-            return 0;
-        const uint64_t generation = paddock_slot_generation(word);
-        if (pdk_swap64(pdk_slot(pd, slot), word,
-                       pd->hosted ? paddock_slot_word(generation, PADDOCK_SLOT_ENDED)
-                                  : paddock_slot_word(generation + 1, PADDOCK_SLOT_FREE)))
-            return 1;
-    }
-}
-
-PADDOCK_API int paddock_end(paddock_t *pd, const char *allocation)
+/* The slot of a live allocation, with its word. The id is only proven by a swap, or a second look, at that word. */
+static inline int pdk_find_allocation(const paddock_t *pd, const char *allocation, uint64_t *word)
 {
     if (!pd->pulse)
         return PADDOCK_ERROR_NOT_OPEN;
     if (!allocation)
         return PADDOCK_ERROR_ARGUMENT;
-    for (uint32_t slot = 0; slot < pdk_slot_count(pd); slot++)
-        if (pdk_end_slot(pd, slot, allocation))
-            return pdk_request(pd);
+    for (uint32_t slot = 0; slot < pdk_slot_count(pd); slot++) {
+        char id[PADDOCK_ALLOCATION_SIZE];
+        *word = pdk_load64(pdk_slot(pd, slot));
+        pdk_copy_allocation_id(pd, slot, *word, id);
+        if (id[0] && strcmp(id, allocation) == 0)
+            return (int)slot;
+    }
     return PADDOCK_ERROR_UNKNOWN;
+}
+
+/* Does the supervisor's part when the one local match ends. */
+static inline void pdk_clear_local_seats(paddock_t *pd)
+{
+    for (uint32_t number = 0; number < pdk_seat_count(pd); number++) {
+        pdk_word_t *word = &pdk_seat(pd, 0, number)->word;
+        for (uint64_t seen = pdk_load64(word); !pdk_seat_is_free(seen); seen = pdk_load64(word))
+            pdk_swap64(word, seen, pdk_seat_in_state(seen, PDK_SEAT_WITHDRAWN));
+    }
+}
+
+/* The swap is lost, and tried again, when a release comes between. */
+PADDOCK_API int paddock_end(paddock_t *pd, const char *allocation)
+{
+    for (;;) {
+        uint64_t word = 0;
+        const int slot = pdk_find_allocation(pd, allocation, &word);
+        if (slot < 0)
+            return slot;
+        const uint64_t generation = paddock_slot_generation(word);
+        if (!pd->hosted)
+            pdk_clear_local_seats(pd);
+        if (pdk_swap64(pdk_slot(pd, (uint32_t)slot), word,
+                       pd->hosted ? paddock_slot_word(generation, PADDOCK_SLOT_ENDED)
+                                  : paddock_slot_word(generation + 1, PADDOCK_SLOT_FREE)))
+            return pdk_request(pd);
+    }
 }
 
 PADDOCK_API int paddock_shutdown(paddock_t *pd)
@@ -1333,6 +1989,9 @@ PADDOCK_API int paddock_shutdown(paddock_t *pd)
     if (!pd->pulse)
         return PADDOCK_ERROR_NOT_OPEN;
     pdk_store32(&pd->requests->shutdown, 1);
+    for (uint32_t slot = 0; pd->hosted && slot < pdk_slot_count(pd);
+         slot++) /* at once, not when the supervisor hears */
+        pdk_move_slot(pd, slot, PADDOCK_SLOT_FREE, PADDOCK_SLOT_CLOSED);
     if (!pd->hosted) { /* a game that waits to be stopped ends here too */
         pdk_store32(&pd->orders->orders, PDK_ORDER_STOP);
         pdk_increment32(&pd->orders->news);
@@ -1451,6 +2110,592 @@ PADDOCK_API int paddock_counter_set_capacity(paddock_t *pd, int counter, int64_t
         return PADDOCK_ERROR_ARGUMENT;
     pdk_store64(&pdk_counter(pd, counter)->capacity, (uint64_t)capacity);
     return 0;
+}
+
+/* ---- Labels, annotations and lists */
+
+/* Copies the sheet in force to whichever of the game's copies is not, and returns its word. The caller has the lock. */
+static inline uint64_t pdk_draft_sheet(paddock_t *pd, pdk_sheet_t *draft)
+{
+    draft->size = pd->cell.header.sections[PDK_CELL_SHEET_COPIES].record_size;
+    for (;;) {
+        const uint64_t word = pdk_load64((const pdk_word_t *)pdk_record(&pd->cell, PDK_CELL_SHEET, 0));
+        draft->bytes = (char *)pdk_record(&pd->cell, PDK_CELL_SHEET_COPIES, pdk_sheet_copy(word) == 0);
+        draft->length = (uint32_t)word & 0x3fffffff;
+        if ((pd->sheet_in_draft == word && draft->length <= draft->size) || pdk_fetch_sheet(&pd->cell, word, draft)) {
+            pd->sheet_in_draft = word;
+            return word;
+        }
+        pd->sheet_in_draft = UINT64_MAX;
+    }
+}
+
+static inline pdk_list_t *pdk_list(const paddock_t *pd, int list)
+{
+    return (pdk_list_t *)pdk_record(&pd->cell, PDK_CELL_LISTS, (uint32_t)list);
+}
+
+static inline int pdk_edit_draft(const paddock_t *pd, pdk_sheet_t *draft, int tag, const char *key, const char *value,
+                                 int capacity)
+{
+    if (tag >= PDK_TAG_VALUE && value)
+        return pdk_sheet_add(draft, tag - PDK_TAG_VALUE, pdk_list(pd, tag - PDK_TAG_VALUE)->capacity, key);
+    if (tag >= PDK_TAG_CAPACITY && tag < PDK_TAG_VALUE)
+        return pdk_sheet_set_capacity(draft, tag - PDK_TAG_CAPACITY, capacity);
+    return pdk_set_entry(draft, tag, key, value);
+}
+
+/* The swap is lost, and the edit made again, when the supervisor has changed the sheet meanwhile. */
+static inline int pdk_edit_sheet(paddock_t *pd, int tag, const char *key, const char *value, int capacity)
+{
+    if (!pd->pulse)
+        return PADDOCK_ERROR_NOT_OPEN;
+    if (!key || (!*key && tag < PDK_TAG_CAPACITY))
+        return PADDOCK_ERROR_ARGUMENT;
+    pdk_sheet_t draft;
+    uint64_t word;
+    int result;
+    pdk_lock(pd);
+    do {
+        word = pdk_draft_sheet(pd, &draft);
+        result = pdk_edit_draft(pd, &draft, tag, key, value, capacity);
+    } while (result > 0 && !pdk_swap64((pdk_word_t *)pdk_record(&pd->cell, PDK_CELL_SHEET, 0), word,
+                                       pdk_next_sheet_word(word, pdk_sheet_copy(word) == 0, draft.length)));
+    pdk_unlock(pd);
+    return result;
+}
+
+/* The value of `key`; or without one, the key of entry `number`. */
+static inline int pdk_read_sheet(paddock_t *pd, int tag, const char *key, int number, char *text, size_t size)
+{
+    if (!pd->pulse)
+        return PADDOCK_ERROR_NOT_OPEN;
+    pdk_sheet_t draft;
+    pdk_entry_t entry = {0, 0, 0, "", ""};
+    pdk_lock(pd);
+    pdk_draft_sheet(pd, &draft);
+    int found = key ? pdk_find_entry(&draft, tag, key, &entry) : number >= 0;
+    for (; !key && found && number >= 0; number--)
+        found = pdk_next_entry(&draft, tag, &entry);
+    const int length = found ? snprintf(text, size, "%s", key ? entry.value : entry.key) : (int)PADDOCK_ERROR_UNKNOWN;
+    pdk_unlock(pd);
+    return length;
+}
+
+static inline int pdk_zero_if_done(int result)
+{
+    return result < 0 ? result : 0;
+}
+
+PADDOCK_API int paddock_label_set(paddock_t *pd, const char *key, const char *value)
+{
+    return pdk_zero_if_done(pdk_edit_sheet(pd, PDK_TAG_LABEL, key, value, 0));
+}
+
+PADDOCK_API int paddock_annotation_set(paddock_t *pd, const char *key, const char *value)
+{
+    return pdk_zero_if_done(pdk_edit_sheet(pd, PDK_TAG_ANNOTATION, key, value, 0));
+}
+
+PADDOCK_API int paddock_label_get(paddock_t *pd, const char *key, char *value, size_t size)
+{
+    return pdk_read_sheet(pd, PDK_TAG_LABEL, key, -1, value, size);
+}
+
+PADDOCK_API int paddock_annotation_get(paddock_t *pd, const char *key, char *value, size_t size)
+{
+    return pdk_read_sheet(pd, PDK_TAG_ANNOTATION, key, -1, value, size);
+}
+
+PADDOCK_API int paddock_label_key(paddock_t *pd, int number, char *key, size_t size)
+{
+    return pdk_read_sheet(pd, PDK_TAG_LABEL, NULL, number, key, size);
+}
+
+PADDOCK_API int paddock_annotation_key(paddock_t *pd, int number, char *key, size_t size)
+{
+    return pdk_read_sheet(pd, PDK_TAG_ANNOTATION, NULL, number, key, size);
+}
+
+PADDOCK_API const char *paddock_list_name(const paddock_t *pd, int list)
+{
+    return (uint32_t)list < pdk_load32(&pd->list_count) ? pdk_list(pd, list)->name : NULL;
+}
+
+PADDOCK_API int paddock_list(paddock_t *pd, const char *name)
+{
+    if (!pd->pulse)
+        return PADDOCK_ERROR_NOT_OPEN;
+    if (!name || !*name || strlen(name) >= PADDOCK_NAME_SIZE)
+        return PADDOCK_ERROR_ARGUMENT;
+    int list = 0;
+    pdk_lock(pd);
+    const int count = (int)pdk_load32(&pd->list_count);
+    while (list < count && strcmp(pdk_list(pd, list)->name, name) != 0)
+        list++;
+    if (list == count && (pd->hosted || count == PADDOCK_MAX_LISTS)) {
+        list = pd->hosted ? PADDOCK_ERROR_UNKNOWN : PADDOCK_ERROR_FULL;
+    } else if (list == count) {
+        memcpy(pdk_list(pd, list)->name, name, strlen(name) + 1);
+        pdk_list(pd, list)->capacity = PADDOCK_MAX_LIST_CAPACITY;
+        pdk_store32(&pd->list_count, (uint32_t)count + 1);
+    }
+    pdk_unlock(pd);
+    return list;
+}
+
+PADDOCK_API int paddock_list_add(paddock_t *pd, int list, const char *value)
+{
+    return paddock_list_name(pd, list) ? pdk_edit_sheet(pd, PDK_TAG_VALUE + list, value, "", 0)
+                                       : (int)PADDOCK_ERROR_UNKNOWN;
+}
+
+PADDOCK_API int paddock_list_remove(paddock_t *pd, int list, const char *value)
+{
+    return paddock_list_name(pd, list) ? pdk_edit_sheet(pd, PDK_TAG_VALUE + list, value, NULL, 0)
+                                       : (int)PADDOCK_ERROR_UNKNOWN;
+}
+
+PADDOCK_API int paddock_list_set_capacity(paddock_t *pd, int list, int capacity)
+{
+    return paddock_list_name(pd, list) ? pdk_zero_if_done(pdk_edit_sheet(pd, PDK_TAG_CAPACITY + list, "", "", capacity))
+                                       : (int)PADDOCK_ERROR_UNKNOWN;
+}
+
+PADDOCK_API int paddock_list_contains(paddock_t *pd, int list, const char *value)
+{
+    char none[1];
+    if (!paddock_list_name(pd, list))
+        return PADDOCK_ERROR_UNKNOWN;
+    return pdk_read_sheet(pd, PDK_TAG_VALUE + list, value, -1, none, sizeof none) >= 0;
+}
+
+PADDOCK_API int paddock_list_value(paddock_t *pd, int list, int number, char *value, size_t size)
+{
+    return paddock_list_name(pd, list) ? pdk_read_sheet(pd, PDK_TAG_VALUE + list, NULL, number, value, size)
+                                       : (int)PADDOCK_ERROR_UNKNOWN;
+}
+
+static inline int pdk_measure_list(paddock_t *pd, int list, int wants_capacity)
+{
+    if (!paddock_list_name(pd, list))
+        return PADDOCK_ERROR_UNKNOWN;
+    pdk_sheet_t draft;
+    pdk_lock(pd);
+    pdk_draft_sheet(pd, &draft);
+    const int number = wants_capacity ? pdk_sheet_capacity(&draft, list, pdk_list(pd, list)->capacity)
+                                      : pdk_count_entries(&draft, PDK_TAG_VALUE + list);
+    pdk_unlock(pd);
+    return number;
+}
+
+PADDOCK_API int paddock_list_length(paddock_t *pd, int list)
+{
+    return pdk_measure_list(pd, list, 0);
+}
+
+PADDOCK_API int paddock_list_capacity(paddock_t *pd, int list)
+{
+    return pdk_measure_list(pd, list, 1);
+}
+
+/* ---- Admission */
+
+enum {
+    PDK_TRY_AGAIN = 1 /* a swap was lost */
+};
+
+PADDOCK_API int paddock_seats(const paddock_t *pd)
+{
+    return pd->pulse ? (int)pdk_seat_count(pd) : (int)PADDOCK_ERROR_NOT_OPEN;
+}
+
+PADDOCK_API int paddock_expect(paddock_t *pd, uint32_t protocol, uint64_t content)
+{
+    if (!pd->pulse)
+        return PADDOCK_ERROR_NOT_OPEN;
+    pdk_store32(&pd->protocol, protocol);
+    pdk_store64(&pd->content, content);
+    pdk_store32(&pdk_admission(pd)->checks_tickets, 1);
+    return pdk_request(pd);
+}
+
+/* The supervisor finds it at its next sample: a stranger's datagram must not cost a system call. */
+static inline int pdk_count_refusal(paddock_t *pd, int refusal)
+{
+    pdk_increment32(&pdk_admission(pd)->refusals[PADDOCK_REFUSED_MALFORMED - refusal]);
+    pdk_increment32(&pd->pulse->request_sequence);
+    return refusal;
+}
+
+PADDOCK_API int paddock_refuse(paddock_t *pd)
+{
+    return pd->pulse ? pdk_count_refusal(pd, PADDOCK_REFUSED_BY_GAME) : (int)PADDOCK_ERROR_NOT_OPEN;
+}
+
+PADDOCK_API int64_t paddock_refusals(const paddock_t *pd, int refusal)
+{
+    const unsigned kind = (unsigned)PADDOCK_REFUSED_MALFORMED - (unsigned)refusal;
+    if (!pd->pulse)
+        return PADDOCK_ERROR_NOT_OPEN;
+    return kind < PDK_REFUSAL_KINDS ? (int64_t)pdk_load32(&pdk_admission(pd)->refusals[kind])
+                                    : (int64_t)PADDOCK_ERROR_ARGUMENT;
+}
+
+/* Takes as long wherever they differ. */
+static inline int pdk_same_secret(const char *a, const char *b, size_t length)
+{
+    unsigned difference = 0;
+    for (size_t i = 0; i < length; i++)
+        difference |= (unsigned char)(a[i] ^ b[i]);
+    return difference == 0;
+}
+
+static inline uint32_t pdk_read_hex(const char *text, int digits)
+{
+    uint32_t number = 0;
+    for (int i = 0; i < digits; i++) {
+        const int is_decimal = text[i] >= '0' && text[i] <= '9';
+        if (!is_decimal && (text[i] < 'a' || text[i] > 'f'))
+            return UINT32_MAX;
+        number = number << 4 | (uint32_t)(is_decimal ? text[i] - '0' : text[i] - 'a' + 10);
+    }
+    return number;
+}
+
+static inline int pdk_is_ticket_text(const char *text)
+{
+    int fits = text[0] == 't' || text[0] == 'r';
+    for (int i = 0; i < PDK_TICKET_LENGTH; i++) {
+        const unsigned letter = (unsigned char)text[i];
+        fits &= ((letter | 32) - 'a' < 26) | (letter - '0' < 10) | (letter == '-') | (letter == '_');
+    }
+    return fits;
+}
+
+/* A copy of a seat and its slot. */
+typedef struct {
+    pdk_seat_t *shared;
+    uint64_t word, slot_word;
+    pdk_holder_t holder;
+} pdk_seat_view_t;
+
+/* False if the seat changed hands meanwhile. */
+static inline int pdk_view_seat(const paddock_t *pd, uint32_t slot, uint32_t seat, pdk_seat_view_t *view,
+                                paddock_admission_t *admission)
+{
+    view->shared = pdk_seat(pd, slot, seat);
+    view->word = pdk_load64(&view->shared->word);
+    view->slot_word = pdk_load64(pdk_slot(pd, slot));
+    pdk_copy_out(&view->holder, &view->shared->holder, sizeof view->holder);
+    memset(admission, 0, sizeof *admission);
+    memcpy(admission->player, view->holder.player, sizeof admission->player - 1);
+    pdk_copy_out(admission->character, view->shared->character, sizeof admission->character);
+    admission->character[sizeof admission->character - 1] = '\0';
+    pdk_copy_allocation_id(pd, slot, view->slot_word, admission->allocation);
+    admission->slot = (int32_t)slot;
+    admission->seat = (int32_t)seat;
+    admission->state = (int32_t)pdk_seat_state(view->word);
+    admission->connection = view->word;
+    return pdk_seat_generation(pdk_load64(&view->shared->word)) == pdk_seat_generation(view->word);
+}
+
+/* Why a ticket or token that was genuine opens a seat in this state no longer. */
+static inline int pdk_refusal_for(uint64_t word, int is_token)
+{
+    if (pdk_seat_state(word) == PDK_SEAT_KICKED)
+        return PADDOCK_REFUSED_KICKED;
+    if (!is_token)
+        return pdk_seat_connections(word) ? PADDOCK_REFUSED_USED : PADDOCK_REFUSED_EXPIRED;
+    if (pdk_seat_state(word) == PADDOCK_SEAT_TAKEN)
+        return PADDOCK_REFUSED_DUPLICATE;
+    return pdk_seat_state(word) == PDK_SEAT_LEFT ? PADDOCK_REFUSED_USED : PADDOCK_REFUSED_EXPIRED;
+}
+
+static inline int pdk_check_ticket(const pdk_seat_view_t *view, const char *ticket)
+{
+    if (pdk_same_secret(view->holder.ticket, ticket, PDK_TICKET_LENGTH)) {
+        const int is_held = pdk_seat_state(view->word) == PADDOCK_SEAT_HELD;
+        return is_held && pdk_now_ms() < pdk_load64(&view->shared->expires_ms) ? 0 : pdk_refusal_for(view->word, 0);
+    }
+    char previous[PADDOCK_TICKET_SIZE];
+    pdk_copy_out(previous, view->shared->previous.ticket, sizeof previous);
+    if (pdk_same_secret(previous, ticket, PDK_TICKET_LENGTH))
+        return pdk_refusal_for(pdk_load64(&view->shared->previous_word), 0);
+    return PADDOCK_REFUSED_UNKNOWN;
+}
+
+static inline int pdk_check_token(const pdk_seat_view_t *view, const char *token)
+{
+    char secrets[2][PDK_SECRET_SIZE];
+    const uint64_t connections = pdk_seat_connections(view->word);
+    const unsigned state = pdk_seat_state(view->word);
+    pdk_copy_out(secrets, view->shared->secrets, sizeof secrets);
+    if (state == PADDOCK_SEAT_FREE || state == PADDOCK_SEAT_HELD || state == PDK_SEAT_CLAIMED ||
+        state == PDK_SEAT_ENTERING || memcmp(token, "r0000", PDK_TICKET_MARK_AT) != 0)
+        return PADDOCK_REFUSED_UNKNOWN;
+    if (pdk_same_secret(secrets[connections % 2], token + PDK_TICKET_SECRET_AT, PDK_SECRET_LENGTH)) {
+        const int is_in_time = state == PADDOCK_SEAT_AWAY && pdk_now_ms() < pdk_load64(&view->shared->away_until_ms);
+        return is_in_time ? 0 : pdk_refusal_for(view->word, 1);
+    }
+    const int is_earlier =
+        pdk_same_secret(secrets[(connections + 1) % 2], token + PDK_TICKET_SECRET_AT, PDK_SECRET_LENGTH);
+    return is_earlier ? PADDOCK_REFUSED_USED : PADDOCK_REFUSED_UNKNOWN;
+}
+
+static inline int pdk_is_seated(const paddock_t *pd, uint32_t slot, const char *player)
+{
+    const uint64_t hash = pdk_hash_player(player);
+    const char *record = (const char *)pdk_seat(pd, slot, 0);
+    const size_t stride = pd->cell.header.sections[PDK_CELL_SEATS].record_size;
+    for (uint32_t left = pdk_seat_count(pd); left; left--, record += stride) {
+        const pdk_seat_t *seat = (const pdk_seat_t *)(const void *)record;
+        if (pdk_load64(&seat->player_hash) != hash)
+            continue;
+        char name[PADDOCK_PLAYER_SIZE];
+        const unsigned state = pdk_seat_state(pdk_load64(&seat->word));
+        if (state != PADDOCK_SEAT_TAKEN && state != PADDOCK_SEAT_AWAY)
+            continue;
+        pdk_copy_out(name, seat->holder.player, sizeof name);
+        if (strncmp(name, player, sizeof name) == 0)
+            return 1;
+    }
+    return 0;
+}
+
+static inline int pdk_match_is_running(const paddock_t *pd, uint64_t slot_word)
+{
+    return !pd->hosted || paddock_slot_state(slot_word) == PADDOCK_SLOT_ALLOCATED;
+}
+
+/* The one swap that turns a hold, a window or a guest's claim into a connection. */
+static inline int pdk_connect(paddock_t *pd, const pdk_seat_view_t *view, paddock_admission_t *admission)
+{
+    const uint64_t connections = pdk_seat_connections(view->word) + 1;
+    const uint64_t taken = pdk_seat_word(pdk_seat_generation(view->word), connections, PADDOCK_SEAT_TAKEN);
+    char secret[PDK_SECRET_SIZE];
+    pdk_copy_out(secret, view->shared->secrets[connections % 2], sizeof secret);
+    if (!pdk_swap64(&view->shared->word, view->word, taken))
+        return PDK_TRY_AGAIN;
+    pdk_write_ticket(admission->reconnect_token, 'r', 0, pdk_admission(pd)->mark, (uint32_t)admission->slot,
+                     (uint32_t)admission->seat, secret);
+    admission->state = PADDOCK_SEAT_TAKEN;
+    admission->connection = taken;
+    pdk_increment32(&pd->pulse->request_sequence);
+    return 0;
+}
+
+static inline int pdk_admit_holder(paddock_t *pd, const paddock_join_t *join, const char *ticket,
+                                   paddock_admission_t *admission)
+{
+    const uint32_t slot = pdk_read_hex(ticket + PDK_TICKET_SLOT_AT, PDK_TICKET_SEAT_AT - PDK_TICKET_SLOT_AT);
+    const uint32_t seat = pdk_read_hex(ticket + PDK_TICKET_SEAT_AT, PDK_TICKET_SECRET_AT - PDK_TICKET_SEAT_AT);
+    if (memcmp(ticket + PDK_TICKET_MARK_AT, pdk_admission(pd)->mark, PDK_TICKET_MARK_LENGTH) != 0)
+        return PADDOCK_REFUSED_OTHER_SERVER;
+    if (slot >= pdk_slot_count(pd) || seat >= pdk_seat_count(pd))
+        return PADDOCK_REFUSED_UNKNOWN;
+    pdk_seat_view_t view;
+    if (!pdk_view_seat(pd, slot, seat, &view, admission))
+        return PDK_TRY_AGAIN;
+    admission->resumed = ticket[0] == 'r';
+    const int refusal = admission->resumed ? pdk_check_token(&view, ticket) : pdk_check_ticket(&view, ticket);
+    if (refusal != PADDOCK_REFUSED_UNKNOWN && paddock_slot_state(view.slot_word) == PADDOCK_SLOT_RELEASED)
+        return PADDOCK_REFUSED_STOPPING;
+    if (refusal)
+        return refusal;
+    if (!pdk_match_is_running(pd, view.slot_word) ||
+        view.holder.slot_generation != paddock_slot_generation(view.slot_word))
+        return PADDOCK_REFUSED_EXPIRED;
+    if (!admission->resumed && pdk_is_seated(pd, slot, admission->player))
+        return pdk_load64(&view.shared->word) == view.word ? (int)PADDOCK_REFUSED_DUPLICATE : (int)PDK_TRY_AGAIN;
+    return join->check_only ? 0 : pdk_connect(pd, &view, admission);
+}
+
+static inline int pdk_seat_guest(paddock_t *pd, const paddock_join_t *join, uint32_t slot, uint32_t seat,
+                                 paddock_admission_t *admission)
+{
+    pdk_seat_view_t view;
+    if (!pdk_view_seat(pd, slot, seat, &view, admission) || !pdk_seat_is_free(view.word))
+        return PDK_TRY_AGAIN;
+    const uint64_t ended = view.word, generation = pdk_seat_generation(ended) + 1;
+    memset(&view.holder, 0, sizeof view.holder);
+    view.holder.slot_generation = paddock_slot_generation(view.slot_word);
+    if (join->player && *join->player)
+        memcpy(view.holder.player, join->player, strlen(join->player));
+    else
+        snprintf(view.holder.player, sizeof view.holder.player, "guest-%u-%u", (unsigned)seat, (unsigned)generation);
+    memcpy(admission->player, view.holder.player, sizeof admission->player);
+    memset(admission->character, 0, sizeof admission->character);
+    admission->state = PADDOCK_SEAT_FREE;
+    if (join->check_only)
+        return 0;
+
+    char secret[PDK_SECRET_SIZE];
+    if (!pdk_random(secret, sizeof secret))
+        return PADDOCK_ERROR_SYSTEM;
+    pdk_spell_secret(secret);
+    view.word = pdk_seat_word(generation, 0, PDK_SEAT_ENTERING);
+    if (!pdk_swap64(&view.shared->word, ended, view.word))
+        return PDK_TRY_AGAIN;
+    pdk_fill_seat(view.shared, ended, &view.holder, admission->character, secret);
+    return pdk_connect(pd, &view, admission);
+}
+
+/* The first running match with a free seat. The caller has the lock, so that one name cannot enter twice. */
+static inline int pdk_admit_guest(paddock_t *pd, const paddock_join_t *join, paddock_admission_t *admission)
+{
+    int refusal = PADDOCK_REFUSED_NO_MATCH;
+    if (!pdk_admission(pd)->admits_guests || (join->player && strlen(join->player) >= PADDOCK_PLAYER_SIZE))
+        return PADDOCK_REFUSED_MALFORMED;
+    if (pdk_load32(&pd->orders->orders) & PDK_ORDER_DRAIN)
+        return PADDOCK_REFUSED_STOPPING;
+    for (uint32_t slot = 0; slot < pdk_slot_count(pd); slot++) {
+        if (!pdk_match_is_running(pd, pdk_load64(pdk_slot(pd, slot))))
+            continue;
+        if (join->player && *join->player && pdk_is_seated(pd, slot, join->player))
+            return PADDOCK_REFUSED_DUPLICATE;
+        refusal = PADDOCK_REFUSED_FULL;
+        for (uint32_t seat = 0; seat < pdk_seat_count(pd); seat++)
+            if (pdk_seat_is_free(pdk_load64(&pdk_seat(pd, slot, seat)->word)))
+                return pdk_seat_guest(pd, join, slot, seat, admission);
+    }
+    return refusal;
+}
+
+/* Cheapest first, and a client of another version is told that before anything about its ticket. */
+static inline int pdk_try_admit(paddock_t *pd, const paddock_join_t *join, paddock_admission_t *admission)
+{
+    const uint32_t protocol = pdk_load32(&pd->protocol);
+    const uint64_t content = pdk_load64(&pd->content);
+    if (protocol && join->protocol != protocol)
+        return PADDOCK_REFUSED_PROTOCOL;
+    if (content && join->content != content)
+        return PADDOCK_REFUSED_CONTENT;
+    if (pdk_load32(&pd->orders->orders) & PDK_ORDER_STOP)
+        return PADDOCK_REFUSED_STOPPING;
+    if (!join->ticket || !join->ticket_size) {
+        pdk_lock(pd);
+        const int result = pdk_admit_guest(pd, join, admission);
+        pdk_unlock(pd);
+        return result;
+    }
+    char ticket[PDK_TICKET_LENGTH];
+    if (join->ticket_size != sizeof ticket)
+        return PADDOCK_REFUSED_MALFORMED;
+    memcpy(ticket, join->ticket, sizeof ticket);
+    return pdk_is_ticket_text(ticket) ? pdk_admit_holder(pd, join, ticket, admission) : (int)PADDOCK_REFUSED_MALFORMED;
+}
+
+PADDOCK_API int paddock_admit(paddock_t *pd, const paddock_join_t *join, paddock_admission_t *admission)
+{
+    if (!pd->pulse)
+        return PADDOCK_ERROR_NOT_OPEN;
+    if (!join || !admission)
+        return PADDOCK_ERROR_ARGUMENT;
+    if (!pdk_load32(&pdk_admission(pd)->checks_tickets))
+        pdk_store32(&pdk_admission(pd)->checks_tickets, 1);
+    paddock_admission_t found;
+    int result;
+    do
+        result = pdk_try_admit(pd, join, &found);
+    while (result == PDK_TRY_AGAIN);
+    if (result == 0)
+        *admission = found; /* only now, since the ticket may lie in it */
+    return result <= PADDOCK_REFUSED_MALFORMED ? pdk_count_refusal(pd, result) : result;
+}
+
+/* ---- Players */
+
+static inline int pdk_has_seat(const paddock_t *pd, int slot, int seat)
+{
+    return pd->pulse && (uint32_t)slot < pdk_slot_count(pd) && (uint32_t)seat < pdk_seat_count(pd);
+}
+
+PADDOCK_API int paddock_seat(const paddock_t *pd, int slot, int seat, paddock_admission_t *admission)
+{
+    if (!pdk_has_seat(pd, slot, seat))
+        return pd->pulse ? PADDOCK_ERROR_ARGUMENT : PADDOCK_ERROR_NOT_OPEN;
+    pdk_seat_view_t view;
+    paddock_admission_t found;
+    while (!pdk_view_seat(pd, (uint32_t)slot, (uint32_t)seat, &view, &found))
+        continue;
+    if (found.state > PADDOCK_SEAT_AWAY || view.holder.slot_generation != paddock_slot_generation(view.slot_word))
+        memset(&found, 0, sizeof found);
+    if (admission)
+        *admission = found;
+    return found.state;
+}
+
+/* The next token is drawn here, so that paddock_admit need not ask the system for it. */
+static inline int pdk_open_window(paddock_t *pd, pdk_seat_t *seat, uint64_t word)
+{
+    char secret[PDK_SECRET_SIZE];
+    if (pdk_seat_state(word) != PADDOCK_SEAT_TAKEN || pdk_load64(&seat->word) != word)
+        return PADDOCK_ERROR_UNKNOWN;
+    if (!pdk_random(secret, sizeof secret))
+        return PADDOCK_ERROR_SYSTEM;
+    pdk_spell_secret(secret);
+    const uint64_t closes_ms = pdk_now_ms() + pdk_load32(&pd->orders->reconnect_ms);
+    pdk_copy_in(seat->secrets[(pdk_seat_connections(word) + 1) % 2], secret, sizeof secret);
+    pdk_store64(&seat->away_until_ms, closes_ms);
+    if (!pdk_swap64(&seat->word, word, pdk_seat_in_state(word, PADDOCK_SEAT_AWAY)))
+        return PADDOCK_ERROR_UNKNOWN;
+    pdk_note_window(pd, closes_ms);
+    return pdk_request(pd);
+}
+
+PADDOCK_API int paddock_drop(paddock_t *pd, const paddock_admission_t *admission)
+{
+    if (!admission || !pdk_has_seat(pd, admission->slot, admission->seat))
+        return pd->pulse ? PADDOCK_ERROR_ARGUMENT : PADDOCK_ERROR_NOT_OPEN;
+    pdk_lock(pd);
+    const int result =
+        pdk_open_window(pd, pdk_seat(pd, (uint32_t)admission->slot, (uint32_t)admission->seat), admission->connection);
+    pdk_unlock(pd);
+    return result;
+}
+
+/* A kick reaches the player on any connection; leaving is one connection's own. */
+static inline int pdk_unseat(paddock_t *pd, const paddock_admission_t *admission, unsigned ending)
+{
+    if (!admission || !pdk_has_seat(pd, admission->slot, admission->seat))
+        return pd->pulse ? PADDOCK_ERROR_ARGUMENT : PADDOCK_ERROR_NOT_OPEN;
+    pdk_word_t *shared = &pdk_seat(pd, (uint32_t)admission->slot, (uint32_t)admission->seat)->word;
+    for (;;) {
+        const uint64_t word = pdk_load64(shared);
+        const int is_same = ending == PDK_SEAT_KICKED
+                                ? pdk_seat_generation(word) == pdk_seat_generation(admission->connection)
+                                : word >> 8 == admission->connection >> 8;
+        if (!is_same || pdk_seat_state(word) == PADDOCK_SEAT_FREE || pdk_seat_state(word) > PADDOCK_SEAT_AWAY)
+            return PADDOCK_ERROR_UNKNOWN;
+        if (pdk_swap64(shared, word, pdk_seat_in_state(word, ending)))
+            return pdk_request(pd);
+    }
+}
+
+PADDOCK_API int paddock_leave(paddock_t *pd, const paddock_admission_t *admission)
+{
+    return pdk_unseat(pd, admission, PDK_SEAT_LEFT);
+}
+
+PADDOCK_API int paddock_kick(paddock_t *pd, const paddock_admission_t *admission)
+{
+    return pdk_unseat(pd, admission, PDK_SEAT_KICKED);
+}
+
+/* The word is the slot's generation << 16 | the size that the match wants + 1, so it says nothing of a later match. */
+PADDOCK_API int paddock_backfill(paddock_t *pd, const char *allocation, int wanted)
+{
+    uint64_t word = 0;
+    const int slot = pdk_find_allocation(pd, allocation, &word);
+    if (slot < 0 || wanted < 0)
+        return slot < 0 ? slot : (int)PADDOCK_ERROR_ARGUMENT;
+    uint64_t size = wanted < PADDOCK_MAX_SEATS ? (uint64_t)wanted : (uint64_t)PADDOCK_MAX_SEATS;
+    for (uint32_t seat = 0; wanted && seat < pdk_seat_count(pd); seat++)
+        size += !pdk_seat_is_free(pdk_load64(&pdk_seat(pd, (uint32_t)slot, seat)->word));
+    pdk_store64((pdk_word_t *)pdk_record(&pd->cell, PDK_CELL_BACKFILL, (uint32_t)slot),
+                paddock_slot_generation(word) << 16 | (size + 1));
+    return pdk_request(pd);
 }
 
 /* ---- Who the server is */

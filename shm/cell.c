@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "shm/cell_access.h"
+#include "shm/cell_seats.h"
 
 /* ---- Surviving truncation */
 
@@ -49,8 +51,7 @@ static bool is_sound(const cell_t *cell)
     return cell->view.memory && !cell->damaged;
 }
 
-/* Every access to a game's cell comes between an enter that returned true and a leave. */
-static bool enter(cell_t *cell)
+bool cell_enter(cell_t *cell)
 {
     if (!is_sound(cell))
         return false;
@@ -59,23 +60,16 @@ static bool enter(cell_t *cell)
     return true;
 }
 
-/* False if what was read since enter is worthless. */
-static bool leave(const cell_t *cell)
+bool cell_leave(const cell_t *cell)
 {
     atomic_signal_fence(memory_order_seq_cst);
     cell_in_use = NULL;
     return !cell->damaged;
 }
 
-/* By our own copy of the header, never the game's. */
-static void *record(const cell_t *cell, int section, uint32_t number)
-{
-    return pdk_record(&cell->view, section, number);
-}
-
 static bool enter_slot(cell_t *cell, uint32_t slot)
 {
-    return slot < pdk_count(&cell->view, PDK_CELL_SLOTS) && enter(cell);
+    return slot < pdk_count(&cell->view, PDK_CELL_SLOTS) && cell_enter(cell);
 }
 
 /* ---- Waking the game */
@@ -113,9 +107,9 @@ static void send_datagram(const cell_t *cell)
 /* The game raises `sleeping` or `armed` and then reads `news`, so either it sees this entry or we see its flag. */
 static void publish(cell_t *cell, uint64_t entry)
 {
-    pdk_orders_t *orders = record(cell, PDK_CELL_ORDERS, 0);
-    pdk_requests_t *requests = record(cell, PDK_CELL_REQUESTS, 0);
-    pdk_store64(record(cell, PDK_CELL_RING, cell->news % PDK_RING_ENTRIES), entry);
+    pdk_orders_t *orders = cell_record(cell, PDK_CELL_ORDERS, 0);
+    pdk_requests_t *requests = cell_record(cell, PDK_CELL_REQUESTS, 0);
+    pdk_store64(cell_record(cell, PDK_CELL_RING, cell->news % PDK_RING_ENTRIES), entry);
     pdk_exchange32(&orders->news, ++cell->news);
     if (pdk_load32(&requests->sleeping))
         pdk_futex_wake(&orders->news);
@@ -146,12 +140,14 @@ static int lay_out(cell_t *cell, const cell_name_t *name, const cell_plan_t *pla
 
     *cell = (cell_t){.waker = plan->waker, .name = *name};
     if (plan->slots < 1 || plan->slots > PADDOCK_MAX_SLOTS || plan->port_count > PADDOCK_MAX_PORTS ||
-        plan->counter_count > PADDOCK_MAX_COUNTERS) {
-        problem_set(problem, "a cell has 1 to %d slots, and at most %d ports and %d counters", PADDOCK_MAX_SLOTS,
-                    PADDOCK_MAX_PORTS, PADDOCK_MAX_COUNTERS);
+        plan->counter_count > PADDOCK_MAX_COUNTERS || plan->list_count > PADDOCK_MAX_LISTS ||
+        plan->seats > PADDOCK_MAX_SEATS || plan->sheet_bytes > PDK_SHEET_MAX_BYTES) {
+        problem_set(problem, "a cell has 1 to %d slots, and at most %d ports, %d counters, %d lists and %d seats",
+                    PADDOCK_MAX_SLOTS, PADDOCK_MAX_PORTS, PADDOCK_MAX_COUNTERS, PADDOCK_MAX_LISTS, PADDOCK_MAX_SEATS);
         return -EINVAL;
     }
-    pdk_lay_out_cell(&cell->view.header, plan->slots, plan->port_count, plan->counter_count);
+    pdk_lay_out_cell(&cell->view.header, &(pdk_dimensions_t){plan->slots, plan->port_count, plan->counter_count,
+                                                             plan->seats, plan->list_count, plan->sheet_bytes});
     return 0;
 }
 
@@ -163,7 +159,7 @@ static void copy_text(char *target, size_t size, const char *source)
 /* No game has the cell yet. What starts as zero is left alone, and so are the pages of the contexts. */
 static void describe(cell_t *cell, const cell_plan_t *plan)
 {
-    pdk_identity_t *identity = record(cell, PDK_CELL_IDENTITY, 0);
+    pdk_identity_t *identity = cell_record(cell, PDK_CELL_IDENTITY, 0);
     copy_text(identity->id, sizeof identity->id, plan->id);
     copy_text(identity->fleet, sizeof identity->fleet, plan->fleet);
     copy_text(identity->version, sizeof identity->version, plan->version);
@@ -171,17 +167,27 @@ static void describe(cell_t *cell, const cell_plan_t *plan)
     memcpy(identity->wake_name, cell->name.wake, sizeof identity->wake_name);
     identity->index = plan->index;
     for (uint32_t i = 0; i < plan->port_count; i++) {
-        pdk_port_t *port = record(cell, PDK_CELL_PORTS, i);
+        pdk_port_t *port = cell_record(cell, PDK_CELL_PORTS, i);
         copy_text(port->name, sizeof port->name, plan->ports[i].name);
         port->port = plan->ports[i].port;
     }
     for (uint32_t i = 0; i < plan->counter_count; i++) {
-        pdk_counter_t *counter = record(cell, PDK_CELL_COUNTERS, i);
-        copy_text(record(cell, PDK_CELL_COUNTER_NAMES, i), PADDOCK_NAME_SIZE, plan->counters[i].name);
+        pdk_counter_t *counter = cell_record(cell, PDK_CELL_COUNTERS, i);
+        copy_text(cell_record(cell, PDK_CELL_COUNTER_NAMES, i), PADDOCK_NAME_SIZE, plan->counters[i].name);
         counter->capacity = (uint64_t)plan->counters[i].capacity;
     }
-    pdk_orders_t *orders = record(cell, PDK_CELL_ORDERS, 0);
+    pdk_orders_t *orders = cell_record(cell, PDK_CELL_ORDERS, 0);
     orders->beat_interval_ms = plan->beat_interval_ms;
+    orders->reconnect_ms = plan->reconnect_ms;
+    for (uint32_t i = 0; i < plan->list_count; i++) {
+        pdk_list_t *list = cell_record(cell, PDK_CELL_LISTS, i);
+        copy_text(list->name, sizeof list->name, plan->lists[i].name);
+        list->capacity = plan->lists[i].capacity;
+    }
+    pdk_admission_t *admission = cell_record(cell, PDK_CELL_ADMISSION, 0);
+    admission->seats = plan->seats;
+    admission->admits_guests = plan->admits_guests;
+    cell_mark_of(identity->id, admission->mark);
     memcpy(cell->view.memory, &cell->view.header, sizeof cell->view.header);
 }
 
@@ -217,15 +223,15 @@ static void check_header(cell_t *cell)
  * with the wrong position reads as a lap, which makes the game scan every slot. */
 static void resume(cell_t *cell)
 {
-    if (!enter(cell))
+    if (!cell_enter(cell))
         return;
-    pdk_orders_t *orders = record(cell, PDK_CELL_ORDERS, 0);
-    pdk_requests_t *requests = record(cell, PDK_CELL_REQUESTS, 0);
+    pdk_orders_t *orders = cell_record(cell, PDK_CELL_ORDERS, 0);
+    pdk_requests_t *requests = cell_record(cell, PDK_CELL_REQUESTS, 0);
     check_header(cell);
     cell->news = pdk_load32(&orders->news);
     pdk_store32(&requests->armed, 1);
     publish(cell, pdk_ring_entry(cell->news - 1, PDK_CELL_ORDERS, 0));
-    leave(cell);
+    cell_leave(cell);
 }
 
 int cell_reopen(cell_t *cell, const cell_name_t *name, const cell_plan_t *plan, problem_t *problem)
@@ -263,22 +269,16 @@ void cell_destroy(cell_t *cell)
 
 /* ---- Reading */
 
-static int64_t load_not_negative(const pdk_word_t *word)
-{
-    const uint64_t value = pdk_load64(word);
-    return value > INT64_MAX ? 0 : (int64_t)value;
-}
-
 cell_pulse_t cell_read_pulse(cell_t *cell)
 {
     const cell_pulse_t damaged = {.damaged = true};
-    if (!enter(cell))
+    if (!cell_enter(cell))
         return damaged;
-    const pdk_pulse_t *shared = record(cell, PDK_CELL_PULSE, 0);
+    const pdk_pulse_t *shared = cell_record(cell, PDK_CELL_PULSE, 0);
     cell_pulse_t pulse = {.request_sequence = pdk_load32(&shared->request_sequence)};
     pulse.beat = pdk_load64(&shared->beat);
-    pulse.busy_until_ms = load_not_negative(&shared->busy_until_ms);
-    return leave(cell) ? pulse : damaged;
+    pulse.busy_until_ms = cell_load_not_negative(&shared->busy_until_ms);
+    return cell_leave(cell) ? pulse : damaged;
 }
 
 /* Asks the kernel, because touching the last page to find out would cost that page for every server. */
@@ -292,30 +292,30 @@ static void check_size(cell_t *cell)
 cell_requests_t cell_read_requests(cell_t *cell)
 {
     const cell_requests_t damaged = {.damaged = true};
-    if (!enter(cell))
+    if (!cell_enter(cell))
         return damaged;
     check_size(cell);
     check_header(cell);
-    const pdk_pulse_t *pulse = record(cell, PDK_CELL_PULSE, 0);
-    pdk_requests_t *shared = record(cell, PDK_CELL_REQUESTS, 0);
+    const pdk_pulse_t *pulse = cell_record(cell, PDK_CELL_PULSE, 0);
+    pdk_requests_t *shared = cell_record(cell, PDK_CELL_REQUESTS, 0);
     pdk_exchange32(&shared->rung, 0); /* pairs with pdk_request */
     cell_requests_t requests = {.request_sequence = pdk_load32(&pulse->request_sequence)};
     requests.ready = pdk_load32(&shared->ready) != 0;
     requests.shutdown = pdk_load32(&shared->shutdown) != 0;
-    requests.reserve_until_ms = load_not_negative(&shared->reserve_until_ms);
-    return leave(cell) ? requests : damaged;
+    requests.reserve_until_ms = cell_load_not_negative(&shared->reserve_until_ms);
+    return cell_leave(cell) ? requests : damaged;
 }
 
 uint32_t cell_read_counters(cell_t *cell, paddock_counter_value_t *counters)
 {
     const uint32_t count = pdk_count(&cell->view, PDK_CELL_COUNTERS);
-    if (enter(cell)) {
+    if (cell_enter(cell)) {
         for (uint32_t i = 0; i < count; i++) {
-            const pdk_counter_t *shared = record(cell, PDK_CELL_COUNTERS, i);
-            counters[i].count = load_not_negative(&shared->count);
-            counters[i].capacity = load_not_negative(&shared->capacity);
+            const pdk_counter_t *shared = cell_record(cell, PDK_CELL_COUNTERS, i);
+            counters[i].count = cell_load_not_negative(&shared->count);
+            counters[i].capacity = cell_load_not_negative(&shared->capacity);
         }
-        if (leave(cell))
+        if (cell_leave(cell))
             return count;
     }
     for (uint32_t i = 0; i < count; i++)
@@ -328,8 +328,8 @@ uint64_t cell_read_slot(cell_t *cell, uint32_t slot)
     const uint64_t closed = paddock_slot_word(0, PADDOCK_SLOT_CLOSED);
     if (!enter_slot(cell, slot))
         return closed;
-    const uint64_t word = pdk_load64(record(cell, PDK_CELL_SLOTS, slot));
-    return leave(cell) ? word : closed;
+    const uint64_t word = pdk_load64(cell_record(cell, PDK_CELL_SLOTS, slot));
+    return cell_leave(cell) ? word : closed;
 }
 
 /* ---- Writing */
@@ -338,8 +338,8 @@ bool cell_swap_slot(cell_t *cell, uint32_t slot, uint64_t expected, uint64_t des
 {
     if (!enter_slot(cell, slot))
         return false;
-    const bool swapped = pdk_swap64(record(cell, PDK_CELL_SLOTS, slot), expected, desired);
-    return leave(cell) && swapped;
+    const bool swapped = pdk_swap64(cell_record(cell, PDK_CELL_SLOTS, slot), expected, desired);
+    return cell_leave(cell) && swapped;
 }
 
 void cell_fill_slot(cell_t *cell, uint32_t slot, const char *allocation, const char *context, size_t length)
@@ -348,9 +348,9 @@ void cell_fill_slot(cell_t *cell, uint32_t slot, const char *allocation, const c
         return;
     pdk_allocation_t filled = {.context_length = length < PADDOCK_MAX_CONTEXT ? (uint32_t)length : PADDOCK_MAX_CONTEXT};
     copy_text(filled.id, sizeof filled.id, allocation);
-    pdk_copy_in(record(cell, PDK_CELL_ALLOCATIONS, slot), &filled, sizeof filled);
-    pdk_copy_in(record(cell, PDK_CELL_CONTEXTS, slot), context, filled.context_length);
-    leave(cell);
+    pdk_copy_in(cell_record(cell, PDK_CELL_ALLOCATIONS, slot), &filled, sizeof filled);
+    pdk_copy_in(cell_record(cell, PDK_CELL_CONTEXTS, slot), context, filled.context_length);
+    cell_leave(cell);
 }
 
 void cell_announce_slot(cell_t *cell, uint32_t slot)
@@ -358,16 +358,16 @@ void cell_announce_slot(cell_t *cell, uint32_t slot)
     if (!enter_slot(cell, slot))
         return;
     publish(cell, pdk_ring_entry(cell->news, PDK_CELL_SLOTS, slot));
-    leave(cell);
+    cell_leave(cell);
 }
 
 static void set_order_word(cell_t *cell, size_t offset, uint32_t value)
 {
-    if (!enter(cell))
+    if (!cell_enter(cell))
         return;
-    pdk_store32((uint32_t *)record(cell, PDK_CELL_ORDERS, 0) + offset / sizeof value, value);
+    pdk_store32((uint32_t *)cell_record(cell, PDK_CELL_ORDERS, 0) + offset / sizeof value, value);
     publish(cell, pdk_ring_entry(cell->news, PDK_CELL_ORDERS, 0));
-    leave(cell);
+    cell_leave(cell);
 }
 
 void cell_set_orders(cell_t *cell, bool draining, bool stop)
@@ -379,4 +379,15 @@ void cell_set_orders(cell_t *cell, bool draining, bool stop)
 void cell_set_beat_interval(cell_t *cell, uint32_t interval_ms)
 {
     set_order_word(cell, offsetof(pdk_orders_t, beat_interval_ms), interval_ms);
+}
+
+void cell_set_reconnect_window(cell_t *cell, uint32_t window_ms)
+{
+    set_order_word(cell, offsetof(pdk_orders_t, reconnect_ms), window_ms);
+}
+
+/* Any number that the game has not seen will do, and the next of `news` survives a restart. */
+void cell_announce_changes(cell_t *cell)
+{
+    set_order_word(cell, offsetof(pdk_orders_t, changes), cell->news + 1);
 }

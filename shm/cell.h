@@ -22,10 +22,13 @@ typedef struct {
     int fd;
 } cell_waker_t;
 
-/* The geometry follows from the three counts. cell_reopen reads only those and the waker. */
+/* The geometry follows from the counts and sizes. cell_reopen reads only those and the waker. */
 typedef struct {
     cell_waker_t *waker; /* outlives the cell */
-    uint32_t slots, port_count, counter_count;
+    uint32_t slots, port_count, counter_count, list_count;
+    uint32_t seats, sheet_bytes;
+    uint32_t reconnect_ms;
+    bool admits_guests;
     const char *id, *fleet, *version, *address; /* NULL is empty */
     uint32_t index;
     uint32_t beat_interval_ms; /* 0: one second */
@@ -37,6 +40,10 @@ typedef struct {
         const char *name;
         int64_t capacity;
     } counters[PADDOCK_MAX_COUNTERS];
+    struct {
+        const char *name;
+        uint32_t capacity;
+    } lists[PADDOCK_MAX_LISTS];
 } cell_plan_t;
 
 /* Embed it. All zeros is a closed cell, which reads as damaged and ignores writes. */
@@ -97,7 +104,10 @@ bool cell_swap_slot(cell_t *cell, uint32_t slot, uint64_t expected, uint64_t des
 /* Before the swap to PADDOCK_SLOT_ALLOCATED. A context is cut at PADDOCK_MAX_CONTEXT. */
 void cell_fill_slot(cell_t *cell, uint32_t slot, const char *allocation, const char *context, size_t length);
 
-/* After a swap to PADDOCK_SLOT_ALLOCATED or PADDOCK_SLOT_RELEASED. Like the two below, it wakes the game. */
+/* After a swap to PADDOCK_SLOT_ALLOCATED or PADDOCK_SLOT_RELEASED, or a change of its seats. Like those below, it wakes
+ * the game. */
 void cell_announce_slot(cell_t *cell, uint32_t slot);
 void cell_set_orders(cell_t *cell, bool draining, bool stop);
 void cell_set_beat_interval(cell_t *cell, uint32_t interval_ms);
+void cell_set_reconnect_window(cell_t *cell, uint32_t window_ms);
+void cell_announce_changes(cell_t *cell);

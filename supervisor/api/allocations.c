@@ -1,56 +1,12 @@
-/* /v1/allocations */
+/* /v1/allocations, and the seats in them. */
 #include "api/routes.h"
 
+#include "api/order.h"
+#include "api/render.h"
 #include "base/clock.h"
-#include "http/json.h"
 
-static json_t *render_ports(const server_t *server)
-{
-    const fleet_spec_t *spec = server->revision->spec;
-    json_t *ports = json_object();
-    for (uint32_t i = 0; i < spec->port_count; i++)
-        json_object_set_new(ports, spec->ports[i].name, json_integer(server->saved.ports[i]));
-    return ports;
-}
-
-static json_t *render_allocation(const api_t *api, const allocation_t *allocation)
-{
-    const server_t *server = allocation->server;
-    const fleet_spec_t *spec = server->revision->spec;
-    json_t *object = json_pack(
-        "{s:s, s:s, s:s, s:s, s:i, s:s, s:o, s:o, s:I}", "id", allocation->saved.id, "fleet", spec->name, "version",
-        spec->version, "server", server->id, "slot", (int)allocation->saved.slot, "address", api->host->address, "port",
-        spec->port_count ? json_integer(server->saved.ports[0]) : json_null(), "ports", render_ports(server),
-        "since_unix_ms", (json_int_t)(allocation->saved.since_ms + api->host->unix_offset_ms));
-    if (allocation->key[0])
-        json_object_set_new(object, "key", json_string(allocation->key));
-    if (allocation->context[0])
-        json_object_set_new(object, "context", json_string(allocation->context));
-    return object;
-}
-
-/* For the routes that a read-only token may call. Whatever lets a caller into a match must be removed here. */
-static json_t *withhold_secrets(const http_request_t *request, json_t *allocation)
-{
-    if (!http_has_scope(request, HTTP_SCOPE_FULL)) {
-        json_object_del(allocation, "key");
-        json_object_del(allocation, "context");
-    }
-    return allocation;
-}
-
-static int read_request(const json_t *body, allocation_request_t *request, problem_t *problem)
-{
-    if (json_read_text(body, "fleet", FIELD_REQUIRED, 256, &request->fleet, problem) < 0 ||
-        json_read_text(body, "key", FIELD_OPTIONAL, ALLOCATION_MAX_KEY, &request->key, problem) < 0 ||
-        json_read_text(body, "context", FIELD_OPTIONAL, ALLOCATION_MAX_CONTEXT, &request->context, problem) < 0)
-        return -1;
-    if (request->key)
-        request->fingerprint = hash_text(hash_text(0, request->fleet), request->context ? request->context : "");
-    return 0;
-}
-
-void route_allocate(http_request_t *request, void *context)
+static void reply(api_t *api, const order_t *order, allocate_result_t result, const placement_t *placement,
+                  const problem_t *problem)
 {
     static const struct {
         int status;
@@ -61,32 +17,42 @@ void route_allocate(http_request_t *request, void *context)
         [ALLOCATE_UNKNOWN_FLEET] = {404, "unknown_fleet"},
         [ALLOCATE_KEY_CONFLICT] = {409, "key_conflict"},
         [ALLOCATE_NO_CAPACITY] = {429, "no_capacity"},
+        [ALLOCATE_NO_SEATS] = {409, "no_seats"},
         [ALLOCATE_FAILED] = {503, "unavailable"},
     };
-    api_t *api = context;
-    const json_t *body = http_body_object(request, (const char *const[]){"fleet", "key", "context", NULL});
+    if (answers[result].code)
+        http_reply_error(order->request, answers[result].status, answers[result].code, "%s", problem->text);
+    else
+        http_reply_json(order->request, answers[result].status, api_render_placement(api, placement));
+}
+
+void route_allocate(http_request_t *request, void *context)
+{
+    json_t *body = http_body_object(request, NULL);
     if (!body)
         return;
-    allocation_request_t wanted = {0};
+    order_t order = {.request = request, .reply = reply};
     problem_t problem;
-    if (read_request(body, &wanted, &problem) < 0) {
-        http_reply_invalid(request, &problem);
+    if (order_read(&order, body, &problem) == 0) {
+        order_place(context, &order);
         return;
     }
-    allocation_t *allocation = NULL;
-    const allocate_result_t result = core_allocate(api->core, &wanted, &allocation, clock_monotonic_ms(), &problem);
-    if (answers[result].code)
-        http_reply_error(request, answers[result].status, answers[result].code, "%s", problem.text);
-    else
-        http_reply_json(request, answers[result].status, render_allocation(api, allocation));
+    arena_free(order.arena);
+    http_reply_invalid(request, &problem);
+}
+
+static json_t *render_afresh(const api_t *api, const http_request_t *request, allocation_t *allocation)
+{
+    core_refresh_seats(api->core, allocation, clock_monotonic_ms());
+    return api_render_allocation(api, allocation, http_has_scope(request, HTTP_SCOPE_FULL));
 }
 
 static void list_server(const api_t *api, const http_request_t *request, const server_t *server, json_t *list)
 {
     for (uint32_t slot = 0; slot < server->revision->spec->slots; slot++) {
-        const allocation_t *allocation = server->slots[slot].allocation;
+        allocation_t *allocation = server->slots[slot].allocation;
         if (allocation && !allocation_is_released(allocation))
-            json_array_append_new(list, withhold_secrets(request, render_allocation(api, allocation)));
+            json_array_append_new(list, render_afresh(api, request, allocation));
     }
 }
 
@@ -115,9 +81,9 @@ static allocation_t *find_or_refuse(const api_t *api, http_request_t *request)
 
 void route_get_allocation(http_request_t *request, void *context)
 {
-    const allocation_t *allocation = find_or_refuse(context, request);
+    allocation_t *allocation = find_or_refuse(context, request);
     if (allocation)
-        http_reply_json(request, 200, withhold_secrets(request, render_allocation(context, allocation)));
+        http_reply_json(request, 200, render_afresh(context, request, allocation));
 }
 
 void route_release(http_request_t *request, void *context)
@@ -128,4 +94,40 @@ void route_release(http_request_t *request, void *context)
         return;
     core_release(api->core, allocation, clock_monotonic_ms());
     http_reply_empty(request, 204);
+}
+
+void route_hold_seats(http_request_t *request, void *context)
+{
+    api_t *api = context;
+    json_t *body = http_body_object(request, NULL);
+    allocation_t *allocation = body ? find_or_refuse(api, request) : NULL;
+    if (!allocation)
+        return;
+    order_t order = {.request = request};
+    placement_t placement;
+    problem_t problem;
+    if (order_read_party(&order, body, &problem) < 0)
+        http_reply_invalid(request, &problem);
+    else
+        reply(api, &order,
+              core_hold_seats(api->core, allocation, &order.wanted, &placement, clock_monotonic_ms(), &problem),
+              &placement, &problem);
+    arena_free(order.arena);
+}
+
+void route_withdraw_hold(http_request_t *request, void *context)
+{
+    api_t *api = context;
+    allocation_t *allocation = find_or_refuse(api, request);
+    if (!allocation)
+        return;
+    const char *player = http_parameter(request, "player");
+    const seat_state_t state = core_withdraw_hold(api->core, allocation, player, clock_monotonic_ms());
+    if (state == SEAT_WITHDRAWN)
+        http_reply_empty(request, 204);
+    else if (state == SEAT_FREE)
+        http_reply_error(request, 404, "unknown_seat", "\"%.128s\" holds no seat in this match", player);
+    else
+        http_reply_error(request, 409, "seat_taken", "\"%.128s\" has joined, so only the game can free the seat",
+                         player);
 }

@@ -14,6 +14,10 @@ typedef struct {
     uint64_t last;    /* sequence */
 } event_ring_t;
 
+enum {
+    API_TICKET_SIZE = 48
+};
+
 /* The strings are the daemon's, which keeps them current. */
 typedef struct {
     const char *name, *address, *region, *start_id;
@@ -40,6 +44,10 @@ typedef struct {
     bool (*event_after)(void *context, uint64_t sequence, paddock_board_event_t *event);
     fleet_measures_t *(*measures)(const fleet_t *fleet);
     int (*pid_of)(const server_t *server);
+    bool (*upstream_row)(void *context, uint32_t number, paddock_board_upstream_t *row); /* false past the last */
+    void (*sign_ticket)(void *context, const party_t *party, const member_record_t *member,
+                        char ticket[API_TICKET_SIZE]);
+    json_t *(*render_data)(void *context, const server_t *server);
 } api_services_t;
 
 typedef struct {
@@ -49,7 +57,15 @@ typedef struct {
     void *context;
     event_streams_t *streams;
     fleet_measures_t without_fleet; /* refusals of requests that name no fleet of ours */
+
+    list_t line; /* of callers that wait for a server; the owner initialises it */
+    bool line_has_changed;
+    uint64_t offers_seen;
+    int64_t serve_line_at_ms;
 } api_t;
+
+/* Serves the callers that wait, and returns when to call again at the latest. Call it before each core_step. */
+int64_t api_step(api_t *api, int64_t now_ms);
 
 /* `api` must outlive the server. */
 http_server_options_t api_server_options(api_t *api);

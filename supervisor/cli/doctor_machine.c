@@ -5,6 +5,7 @@
 #include "base/duration.h"
 #include "cli/doctor.h"
 #include "cli/output.h"
+#include "daemon/daemon.h"
 #include "os/files.h"
 #include "os/process.h"
 
@@ -45,27 +46,21 @@ static void check_memory(doctor_t *doctor)
         doctor_report(doctor, "memory", FINDING_OK, NULL, "%s is available", size_format(available).text);
 }
 
-static uint64_t server_bytes(uint32_t slots, uint32_t ports, uint32_t counters)
-{
-    pdk_header_t header;
-    pdk_lay_out_cell(&header, slots, ports, counters);
-    return (uint64_t)header.size + RECORDS_BYTES;
-}
-
-/* What a server takes on average: by the file, or else by those that run. */
+/* What a server takes on average: by the file, or else by as much as the board tells of those that run. */
 static uint64_t usual_server_bytes(const doctor_t *doctor)
 {
     uint64_t bytes = 0, count = 0;
     for (size_t i = 0; doctor->config && i < doctor->config->fleet_count; i++) {
         const fleet_spec_t *fleet = &doctor->config->fleets[i];
-        bytes += fleet->max * server_bytes(fleet->slots, fleet->port_count, fleet->counter_count);
+        bytes += fleet->max * daemon_cell_bytes(fleet);
         count += fleet->max;
     }
     for (size_t i = 0; !doctor->config && doctor->snapshot && i < doctor->snapshot->server_count; i++, count++) {
         const paddock_board_revision_t *revision = doctor->snapshot->servers[i].revision;
-        bytes += server_bytes(revision->slots, revision->port_count, revision->counter_count);
+        bytes += daemon_cell_bytes(&(fleet_spec_t){
+            .slots = revision->slots, .port_count = revision->port_count, .counter_count = revision->counter_count});
     }
-    return count ? bytes / count : server_bytes(1, 1, 0);
+    return RECORDS_BYTES + (count ? bytes / count : daemon_cell_bytes(&(fleet_spec_t){.slots = 1}));
 }
 
 static void check_shared_memory(doctor_t *doctor)

@@ -42,23 +42,52 @@ static bool read_signal(reader_t *reader, const field_t *field, const node_t *va
     return reader_expected(reader, field, value, "SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2 or SIGKILL");
 }
 
-static bool read_counters(reader_t *reader, const field_t *field, const node_t *value, void *target)
+typedef struct {
+    const char *what;
+    counter_spec_t *gauges;
+    uint32_t *count, limit;
+    int64_t max_capacity;
+} gauge_table_t;
+
+static bool read_gauges(reader_t *reader, const field_t *field, const node_t *value, gauge_table_t table)
 {
-    fleet_spec_t *fleet = target;
     if (value->kind != NODE_MAP)
         return reader_expected(reader, field, value, "a map from each name to its capacity");
-    if (value->count > SPEC_MAX_COUNTERS)
-        return reader_refuse(reader, value, "%zu counters pass the limit of %d; remove some", value->count,
-                             SPEC_MAX_COUNTERS);
+    if (value->count > table.limit)
+        return reader_refuse(reader, value, "%zu %ss pass the limit of %u; remove some", value->count, table.what,
+                             table.limit);
     bool is_whole = true;
     for (size_t i = 0; i < value->count; i++) {
         const entry_t *entry = &value->entries[i];
-        counter_spec_t *counter = &fleet->counters[fleet->counter_count++];
-        field_t capacity = {counter->name, .size = sizeof counter->capacity, .max = INT64_MAX, .example = "8"};
-        is_whole &= value_take_name(reader, "counter", entry->key, counter->name, sizeof counter->name) &&
-                    read_integer(reader, &capacity, entry->value, &counter->capacity);
+        counter_spec_t *gauge = &table.gauges[(*table.count)++];
+        field_t capacity = {gauge->name, .size = sizeof gauge->capacity, .max = table.max_capacity, .example = "8"};
+        is_whole &= value_take_name(reader, table.what, entry->key, gauge->name, sizeof gauge->name) &&
+                    read_integer(reader, &capacity, entry->value, &gauge->capacity);
     }
     return is_whole;
+}
+
+static bool read_counters(reader_t *reader, const field_t *field, const node_t *value, void *target)
+{
+    fleet_spec_t *fleet = target;
+    return read_gauges(
+        reader, field, value,
+        (gauge_table_t){"counter", fleet->counters, &fleet->counter_count, SPEC_MAX_COUNTERS, INT64_MAX});
+}
+
+static bool read_lists(reader_t *reader, const field_t *field, const node_t *value, void *target)
+{
+    fleet_spec_t *fleet = target;
+    return read_gauges(
+        reader, field, value,
+        (gauge_table_t){"list", fleet->lists, &fleet->list_count, SPEC_MAX_LISTS, SPEC_MAX_LIST_CAPACITY});
+}
+
+static bool read_label_space(reader_t *reader, const field_t *field, const node_t *value, void *target)
+{
+    if (!read_size(reader, field, value, target))
+        return false;
+    return *(uint64_t *)target <= (uint64_t)field->max || reader_expected(reader, field, value, "a size of at most 1M");
 }
 
 static const char *const sdk_names[] = {[SDK_PADDOCK] = "paddock", [SDK_NONE] = "none", NULL};
@@ -71,6 +100,9 @@ static const field_t timeout_fields[] = {
     {"heartbeat", read_duration, FLEET(timeouts.heartbeat_ms), .preset = "15s", .mistaken_for = "health"},
     {"stop", read_duration, FLEET(timeouts.stop_ms), .preset = "30s", .mistaken_for = "shutdown"},
     {"release", read_duration, FLEET(timeouts.release_ms), .preset = "30s"},
+    {"hold", read_duration, FLEET(timeouts.hold_ms), .preset = "60s"},
+    {"join", read_duration, FLEET(timeouts.join_ms), .preset = "2m"},
+    {"reconnect", read_duration, FLEET(timeouts.reconnect_ms), .preset = "30s"},
     {0},
 };
 
@@ -104,6 +136,11 @@ static const field_t fleet_fields[] = {
     {"port_step", read_integer, FLEET(port_step), .max = UINT16_MAX, .example = "10"},
     {"slots", read_integer, FLEET(slots), .min = 1, .max = SPEC_MAX_SLOTS, .preset = "1"},
     {"counters", read_counters, .example = "{players: 8}"},
+    {"lists", read_lists, .example = "{players: 8}"},
+    {"label_space", read_label_space, FLEET(label_space_bytes), .max = 1 << 20, .preset = "2K"},
+    {"labels", read_labels, .example = "{mode: ranked}"},
+    {"seats", read_integer, FLEET(seats), .max = SPEC_MAX_SEATS, .example = "8", .mistaken_for = "players max_players"},
+    {"guests", read_boolean, FLEET(admits_guests), .example = "true"},
     {"reuse", read_boolean, FLEET(reuse), .example = "true"},
     {"persistent", read_boolean, FLEET(persistent), .example = "true"},
     {"max_matches", read_integer, FLEET(max_matches), .max = INT32_MAX, .example = "100"},
@@ -145,11 +182,25 @@ static bool check_size(reader_t *reader, const fleet_spec_t *fleet, const fleet_
     return true;
 }
 
+static bool check_seats(reader_t *reader, const fleet_spec_t *fleet, const node_t *map)
+{
+    const node_t *seats = node_find(map, "seats"), *guests = node_find(map, "guests");
+    if (seats && (uint64_t)fleet->seats * fleet->slots > SPEC_MAX_SERVER_SEATS)
+        return reader_refuse(reader, seats,
+                             "%u slots of %u seats pass the limit of %d seats in a server; use fewer slots",
+                             fleet->slots, fleet->seats, SPEC_MAX_SERVER_SEATS);
+    if (guests && fleet->admits_guests && !seats)
+        return reader_refuse(reader, guests, "`guests` needs `seats`; add the players in a match, as in `seats: 8`");
+    return true;
+}
+
 /* The defaults that depend on other keys. */
 static void fill_defaults(fleet_spec_t *fleet, const node_t *map)
 {
     fleet->scales = node_find(map, "standby") != NULL;
     fleet->uses_data_dir |= fleet->persistent;
+    const node_t *timeouts = node_find(map, "timeouts");
+    fleet->join_timeout_is_set = timeouts && node_find(timeouts, "join");
     if (!node_find(map, "reuse"))
         fleet->reuse = fleet->sdk == SDK_PADDOCK;
     if (!node_find(map, "port_step"))
@@ -173,7 +224,7 @@ static bool read_fleet(reader_t *reader, fleet_spec_t *fleet, const fleet_source
     is_whole &= schema_read(reader, title, source->name->at, fleet_fields, source->map, fleet);
     fill_defaults(fleet, source->map);
     if (source->map->kind == NODE_MAP)
-        is_whole &= check_size(reader, fleet, source);
+        is_whole &= check_size(reader, fleet, source) && check_seats(reader, fleet, source->map);
     return is_whole;
 }
 

@@ -74,3 +74,6 @@ char *program_join_path(reader_t *reader, const char *path);
 
 /* `path` with $PADDOCK_FLEET filled in, or NULL if it differs from server to server and so cannot be checked. */
 const char *program_fixed_path(reader_t *reader, const fleet_spec_t *fleet, const char *path);
+
+/* labels.c */
+field_reader_t read_labels;

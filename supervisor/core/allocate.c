@@ -1,40 +1,34 @@
-/* Giving a slot to a caller, and taking it back. */
+/* Gives a caller a slot, or seats in a match that is running. */
 #include "core/internal.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-static allocation_t *find_by_key(const core_t *core, const char *key)
+static allocate_result_t explain_no_capacity(const core_t *core, const allocation_request_t *request,
+                                             problem_t *problem)
 {
-    table_for_each_match (node, &core->allocations_by_key, hash_text(core->hash_seed, key)) {
-        allocation_t *allocation = container_of(node, allocation_t, by_key);
-        if (strcmp(allocation->key, key) == 0)
-            return allocation;
+    const fleet_t *fleet = request->fleet ? core_find_fleet(core, request->fleet) : NULL;
+    if (!fleet) {
+        problem_set(problem, "no server fits the request");
+        return ALLOCATE_NO_CAPACITY;
     }
-    return NULL;
-}
-
-/* The newest revision that has room, and its fullest server. */
-static server_t *choose_server(const fleet_t *fleet)
-{
-    list_for_each (node, &fleet->revisions) {
-        const revision_t *revision = revision_at(node);
-        for (uint32_t count = 1; revision->tally.free_slots && count <= revision->spec->slots; count++)
-            if (!list_is_empty(&revision->by_free_slots[count]))
-                return container_of(revision->by_free_slots[count].next, server_t, in_offers);
-    }
-    return NULL;
-}
-
-static allocate_result_t explain_no_capacity(const core_t *core, const fleet_t *fleet, problem_t *problem)
-{
     const char *name = fleet->saved.name;
     const uint32_t *in = fleet->tally.in_state;
     char trouble[300];
     core_describe_problem(fleet, trouble, sizeof trouble);
+    if (request->player_count > fleet->spec->seats) {
+        problem_set(problem,
+                    "a match of fleet %s has %u seats, too few for %u players; see `seats` in its configuration", name,
+                    fleet->spec->seats, request->player_count);
+        return ALLOCATE_NO_SEATS;
+    }
     if (core_fleet_is_closed(core, fleet))
         problem_set(problem, "fleet %s takes nothing new: %s", name, fleet_closure(core, fleet));
     else if (fleet->spec->persistent)
         problem_set(problem, "fleet %s is persistent, and so is never allocated", name);
+    else if (fleet->tally.free_slots)
+        problem_set(problem, "fleet %s has %u free slots, but no server fits the request", name,
+                    fleet->tally.free_slots);
     else
         problem_set(problem, "fleet %s has no free slot (%u allocated, %u reserved, %u starting, %u draining)%s%s",
                     name, in[SERVER_ALLOCATED], in[SERVER_RESERVED], in[SERVER_STARTING], in[SERVER_DRAINING],
@@ -42,9 +36,14 @@ static allocate_result_t explain_no_capacity(const core_t *core, const fleet_t *
     return ALLOCATE_NO_CAPACITY;
 }
 
-/* The game has taken the slot first. Whatever it does next, the slot is not offered until the next sample. */
+/* The game has taken the slot first. One that keeps taking slots and giving them back is passed over in the end. */
 static void concede_slot(core_t *core, server_t *server, uint32_t slot)
 {
+    if (server->contested_in != core->request_number)
+        server->swaps_lost = 0;
+    server->contested_in = core->request_number;
+    if (++server->swaps_lost > 2 * server->revision->spec->slots + 1)
+        server->passed_over = core->request_number;
     server_read_requests(core, server);
     if (server->slots[slot].state != SLOT_FREE || slot_move(core, server, slot, SLOT_FREE, SLOT_FREE))
         return;
@@ -53,9 +52,60 @@ static void concede_slot(core_t *core, server_t *server, uint32_t slot)
     server_update(core, server);
 }
 
+static bool make_changes(core_t *core, server_t *server, const allocation_request_t *request)
+{
+    return !request->changes.count || EFFECT(core, make_changes, server, &request->changes, false);
+}
+
+/* The roster's record goes first, because one without its allocation is easily dropped at adoption. */
+static allocate_result_t commit(core_t *core, placement_t *placement, const allocation_request_t *request,
+                                problem_t *problem)
+{
+    allocation_t *allocation = placement->allocation;
+    if (request->player_count) {
+        const allocate_result_t result =
+            party_commit(core, allocation, request, PARTY_ROSTER, &placement->party, problem);
+        if (result != ALLOCATE_DONE)
+            return result == ALLOCATE_FAILED ? result : ALLOCATE_NO_CAPACITY;
+        party_set_join_deadline(core, placement->party);
+    }
+    allocate_result_t result = ALLOCATE_FAILED;
+    if (EFFECT(core, save_allocation, allocation, problem) >= 0) {
+        if (make_changes(core, allocation->server, request))
+            return ALLOCATE_DONE;
+        EFFECT(core, forget_allocation, allocation);
+        result = ALLOCATE_NO_CAPACITY;
+    }
+    if (placement->party)
+        party_take_back(core, placement->party);
+    return result;
+}
+
+static allocate_result_t publish(core_t *core, const placement_t *placement)
+{
+    allocation_t *allocation = placement->allocation;
+    server_t *server = allocation->server;
+    const uint32_t slot = allocation->saved.slot;
+    allocation_attach(core, allocation);
+    if (placement->party)
+        party_publish(core, placement->party);
+    if (!slot_publish(core, allocation, SLOT_CLAIMED)) {
+        allocation_drop(core, allocation, NULL);
+        slot_set_state(server, slot, SLOT_CLOSED);
+        server_stop(core, server, EXIT_CAUSE_DAMAGED_CELL, CAUSE_DAMAGED);
+        return ALLOCATE_NO_CAPACITY;
+    }
+    if (server->revision->spec->seats && !placement->party)
+        seats_count(core, allocation);
+    server_update(core, server);
+    note_that(core, (note_t){.type = NOTE_ALLOCATED, .server = server, .allocation = allocation}, "slot %u allocated",
+              slot);
+    return ALLOCATE_DONE;
+}
+
 /* Claim, commit, publish, wake. NO_CAPACITY means that another server must be tried. */
-static allocate_result_t allocate_on(core_t *core, server_t *server, const allocation_request_t *request,
-                                     allocation_t **allocation, problem_t *problem)
+static allocate_result_t take_slot(core_t *core, server_t *server, const allocation_request_t *request,
+                                   placement_t *placement, problem_t *problem)
 {
     uint32_t slot = 0;
     while (server->slots[slot].state != SLOT_FREE)
@@ -64,79 +114,145 @@ static allocate_result_t allocate_on(core_t *core, server_t *server, const alloc
         concede_slot(core, server, slot);
         return ALLOCATE_NO_CAPACITY;
     }
-    *allocation = slot_record_allocation(core, server, slot, request, problem);
-    if (!*allocation) {
-        server_settle(core, server);
-        return ALLOCATE_FAILED;
+    *placement = (placement_t){slot_new_allocation(core, server, slot, request, problem), NULL, true};
+    const allocate_result_t result =
+        placement->allocation ? commit(core, placement, request, problem) : ALLOCATE_FAILED;
+    if (result == ALLOCATE_DONE)
+        return publish(core, placement);
+    free(placement->allocation);
+    server->passed_over = core->request_number;
+    server_settle(core, server);
+    return result;
+}
+
+/* Its end, or a drain, may not have been read yet. */
+static const char *why_closed(core_t *core, const allocation_t *match)
+{
+    const uint64_t running = match->saved.generation << 8 | SLOT_ALLOCATED;
+    if (EFFECT(core, read_slot, match->server, match->saved.slot) != running)
+        return "the match has just ended";
+    return match->server->state == SERVER_ALLOCATED ? NULL : "its server takes nothing new";
+}
+
+static allocate_result_t join_match(core_t *core, allocation_t *match, const allocation_request_t *request,
+                                    party_kind_t kind, placement_t *placement, problem_t *problem)
+{
+    server_t *server = match->server;
+    const char *closed = why_closed(core, match);
+    if (closed) {
+        problem_set(problem, "no seat can be held, because %s", closed);
+        return ALLOCATE_NO_SEATS;
     }
-    if (!slot_publish(core, *allocation, SLOT_CLAIMED)) {
-        allocation_drop(core, *allocation, NULL);
-        *allocation = NULL;
-        slot_set_state(server, slot, SLOT_CLOSED);
-        server_stop(core, server, EXIT_CAUSE_DAMAGED_CELL, CAUSE_DAMAGED);
-        return ALLOCATE_NO_CAPACITY;
+    *placement = (placement_t){.allocation = match};
+    if (request->player_count) {
+        const allocate_result_t result = party_commit(core, match, request, kind, &placement->party, problem);
+        if (result != ALLOCATE_DONE)
+            return result;
+    }
+    if (!make_changes(core, server, request)) {
+        if (placement->party)
+            party_take_back(core, placement->party);
+        return ALLOCATE_NO_SEATS;
+    }
+    if (placement->party) {
+        party_set_join_deadline(core, placement->party);
+        if (match->saved.join_deadline_ms)
+            allocation_save(core, match);
+        party_publish(core, placement->party);
+        EFFECT(core, announce_slot, server, match->saved.slot);
     }
     server_update(core, server);
-    note_that(core, (note_t){.type = NOTE_ALLOCATED, .server = server, .allocation = *allocation}, "slot %u allocated",
-              slot);
     return ALLOCATE_DONE;
 }
 
-static allocate_result_t repeat(allocation_t *earlier, const allocation_request_t *request, allocation_t **allocation,
-                                problem_t *problem)
+static allocate_result_t try_selector(core_t *core, const allocation_request_t *request, const selector_t *selector,
+                                      placement_t *placement, problem_t *problem)
 {
-    if (earlier->saved.fingerprint != request->fingerprint) {
-        problem_set(problem, "this key belongs to allocation %s, which another request made", earlier->saved.id);
-        return ALLOCATE_KEY_CONFLICT;
+    for (;;) {
+        const candidate_t candidate = choose_candidate(core, request, selector);
+        if (!candidate.server)
+            return ALLOCATE_NO_CAPACITY;
+        allocate_result_t result;
+        if (candidate.match) {
+            candidate.match->passed_over = core->request_number;
+            core_refresh_seats(core, candidate.match, core->now_ms);
+            result = join_match(core, candidate.match, request, PARTY_BACKFILL, placement, problem);
+        } else {
+            result = take_slot(core, candidate.server, request, placement, problem);
+        }
+        if (result == ALLOCATE_DONE || result == ALLOCATE_FAILED)
+            return result;
     }
-    *allocation = earlier;
-    return ALLOCATE_REPEATED;
 }
 
-allocate_result_t core_allocate(core_t *core, const allocation_request_t *request, allocation_t **allocation,
-                                int64_t now_ms, problem_t *problem)
+/* Keys of allocations, and of seats found by backfill, are one namespace for the host. */
+static bool find_by_key(core_t *core, const char *key, placement_t *placement, uint64_t *fingerprint)
+{
+    const uint64_t hash = hash_text(core->hash_seed, key);
+    table_for_each_match (node, &core->allocations_by_key, hash) {
+        allocation_t *allocation = container_of(node, allocation_t, by_key);
+        if (strcmp(allocation->key, key) == 0) {
+            core_refresh_seats(core, allocation, core->now_ms);
+            *placement = (placement_t){allocation, party_find(allocation, PARTY_ROSTER, NULL), true};
+            *fingerprint = allocation->saved.fingerprint;
+            return true;
+        }
+    }
+    table_for_each_match (node, &core->parties_by_key, hash) {
+        allocation_t *allocation = container_of(node, party_t, by_key)->allocation;
+        if (strcmp(container_of(node, party_t, by_key)->key, key) == 0) {
+            core_refresh_seats(core, allocation, core->now_ms); /* which may drop the party */
+            *placement = (placement_t){allocation, party_find(allocation, PARTY_BACKFILL, key), false};
+            *fingerprint = placement->party ? placement->party->saved.fingerprint : 0;
+            return placement->party != NULL;
+        }
+    }
+    return false;
+}
+
+static allocate_result_t repeat(const placement_t *earlier, uint64_t fingerprint, const allocation_request_t *request,
+                                problem_t *problem)
+{
+    if (fingerprint == request->fingerprint)
+        return ALLOCATE_REPEATED;
+    problem_set(problem, "this key was used for another request, in allocation %s", earlier->allocation->saved.id);
+    return ALLOCATE_KEY_CONFLICT;
+}
+
+allocate_result_t core_place(core_t *core, const allocation_request_t *request, placement_t *placement, int64_t now_ms,
+                             problem_t *problem)
 {
     core->now_ms = now_ms;
-    allocation_t *earlier = request->key && request->key[0] ? find_by_key(core, request->key) : NULL;
-    if (earlier)
-        return repeat(earlier, request, allocation, problem);
-    fleet_t *fleet = core_find_fleet(core, request->fleet);
-    if (!fleet) {
+    core->request_number++;
+    uint64_t fingerprint;
+    if (request->key && request->key[0] && find_by_key(core, request->key, placement, &fingerprint))
+        return repeat(placement, fingerprint, request, problem);
+    if (request->fleet && !core_find_fleet(core, request->fleet)) {
         problem_set(problem, "there is no fleet \"%.100s\"", request->fleet);
         return ALLOCATE_UNKNOWN_FLEET;
     }
-    /* Each slot can be lost twice before the games that keep taking them are given up on. */
-    for (uint32_t tries = fleet->tally.free_slots * 2 + 1; tries; tries--) {
-        server_t *server = choose_server(fleet);
-        if (!server)
-            break;
-        const allocate_result_t result = allocate_on(core, server, request, allocation, problem);
-        if (result != ALLOCATE_NO_CAPACITY)
-            return result;
+    const selector_t plain = {.fleet = request->fleet};
+    allocate_result_t result = ALLOCATE_NO_CAPACITY;
+    if (!request->selector_count)
+        result = try_selector(core, request, &plain, placement, problem);
+    for (uint32_t i = 0; result == ALLOCATE_NO_CAPACITY && i < request->selector_count; i++)
+        result = try_selector(core, request, &request->selectors[i], placement, problem);
+    return result == ALLOCATE_NO_CAPACITY ? explain_no_capacity(core, request, problem) : result;
+}
+
+allocate_result_t core_hold_seats(core_t *core, allocation_t *match, const allocation_request_t *request,
+                                  placement_t *placement, int64_t now_ms, problem_t *problem)
+{
+    core_refresh_seats(core, match, now_ms);
+    party_t *earlier = request->key && request->key[0] ? party_find(match, PARTY_DIRECT, request->key) : NULL;
+    if (earlier) {
+        *placement = (placement_t){match, earlier, false};
+        return repeat(placement, earlier->saved.fingerprint, request, problem);
     }
-    return explain_no_capacity(core, fleet, problem);
-}
-
-static int64_t release_deadline(core_t *core, server_t *server)
-{
-    const int64_t limit_ms = server->fleet->spec->timeouts.release_ms;
-    if (!spec_uses_cell(server->revision->spec))
-        return core->now_ms;
-    if (!server_has_polled(core, server) && (!limit_ms || limit_ms > FIRST_POLL_GRACE_MS))
-        return core->now_ms + FIRST_POLL_GRACE_MS;
-    return limit_ms ? core->now_ms + limit_ms : NEVER;
-}
-
-void core_release(core_t *core, allocation_t *allocation, int64_t now_ms)
-{
-    core->now_ms = now_ms;
-    server_t *server = allocation->server;
-    problem_t ignored;
-    allocation->saved.release_deadline_ms = release_deadline(core, server);
-    EFFECT(core, save_allocation, allocation, &ignored);
-    allocation_hide(core, allocation);
-    slot_set_state(server, allocation->saved.slot, SLOT_RELEASED);
-    note_that(core, (note_t){.type = NOTE_RELEASED, .server = server, .allocation = allocation}, "slot %u released",
-              allocation->saved.slot);
-    server_settle(core, server);
+    if (!match->server->revision->spec->seats) {
+        problem_set(problem, "fleet %s has no seats; see `seats` in its configuration",
+                    match->server->fleet->saved.name);
+        return ALLOCATE_NO_SEATS;
+    }
+    return join_match(core, match, request, PARTY_DIRECT, placement, problem);
 }

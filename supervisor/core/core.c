@@ -42,6 +42,7 @@ void core_free(core_t *core)
     table_free(&core->servers_by_id);
     table_free(&core->allocations_by_id);
     table_free(&core->allocations_by_key);
+    table_free(&core->parties_by_key);
     deadlines_free(&core->deadlines);
     free(core);
 }

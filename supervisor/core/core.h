@@ -70,24 +70,40 @@ void core_resume_launches(core_t *core);
 
 /* ---- Allocation */
 
-typedef struct {
-    const char *fleet;
-    const char *key, *context; /* optional, and within ALLOCATION_MAX_KEY and ALLOCATION_MAX_CONTEXT */
-    uint64_t fingerprint;
-} allocation_request_t;
-
 typedef enum {
     ALLOCATE_DONE,
     ALLOCATE_REPEATED,
     ALLOCATE_UNKNOWN_FLEET,
     ALLOCATE_KEY_CONFLICT,
     ALLOCATE_NO_CAPACITY,
+    ALLOCATE_NO_SEATS,
     ALLOCATE_FAILED, /* it could not be recorded */
 } allocate_result_t;
 
-/* Sets `*allocation` for the first two results, and `problem` for the others. */
-allocate_result_t core_allocate(core_t *core, const allocation_request_t *request, allocation_t **allocation,
-                                int64_t now_ms, problem_t *problem);
+/* Good until the next input. */
+typedef struct {
+    allocation_t *allocation;
+    party_t *party; /* NULL without players */
+    bool is_new_match;
+} placement_t;
+
+/* These set `placement` for the first two results, and `problem` for the others. */
+allocate_result_t core_place(core_t *core, const allocation_request_t *request, placement_t *placement, int64_t now_ms,
+                             problem_t *problem);
+allocate_result_t core_hold_seats(core_t *core, allocation_t *match, const allocation_request_t *request,
+                                  placement_t *placement, int64_t now_ms, problem_t *problem);
+
+/* Returns SEAT_WITHDRAWN; or SEAT_TAKEN if the player has joined, or SEAT_FREE if the player has no seat. */
+seat_state_t core_withdraw_hold(core_t *core, allocation_t *allocation, const char *player, int64_t now_ms);
+
+/* Joining wakes nobody, so call this before showing seats. */
+void core_refresh_seats(core_t *core, allocation_t *allocation, int64_t now_ms);
+seat_state_t core_member_state(const party_t *party, const member_record_t *member);
+
+/* A fleet that scales keeps a free slot more for each caller that waits, and at least the hinted number. */
+void core_forget_demand(core_t *core);
+void core_add_demand(core_t *core, fleet_t *fleet);
+void core_hint_standby(core_t *core, fleet_t *fleet, uint32_t slots, int64_t for_ms, int64_t now_ms);
 
 /* Its id and key are unknown from here on. The slot is free once the game has ended the match too. */
 void core_release(core_t *core, allocation_t *allocation, int64_t now_ms);
@@ -136,6 +152,9 @@ revision_t *core_restore_revision(core_t *core, fleet_t *fleet, const revision_r
 server_t *core_restore_server(core_t *core, revision_t *revision, const server_record_t *record);
 allocation_t *core_restore_allocation(core_t *core, server_t *server, const allocation_record_t *record,
                                       const char *key, const char *context);
+
+party_t *core_restore_party(core_t *core, allocation_t *allocation, const party_record_t *record,
+                            const member_record_t *members, const char *key);
 
 /* Fails if a fleet lacks its current revision. */
 int core_finish_restoring(core_t *core, problem_t *problem);

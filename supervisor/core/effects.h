@@ -41,6 +41,16 @@ typedef struct {
     uint64_t beat;
 } requests_t;
 
+typedef struct {
+    int64_t count, capacity;
+    bool contains;
+} gauge_reading_t;
+
+typedef struct {
+    uint64_t word;
+    int64_t away_until_ms;
+} seat_reading_t;
+
 typedef struct effects {
     /* Saving commits an object's record, and forgetting drops it before the object is freed. Only the first save of an
      * object can fail. A specification must stay valid from the save that names it until the next save or forget. */
@@ -49,6 +59,8 @@ typedef struct effects {
     int (*save_revision)(void *context, revision_t *revision, problem_t *problem);
     void (*save_server)(void *context, server_t *server);
     int (*save_allocation)(void *context, allocation_t *allocation, problem_t *problem);
+    int (*save_party)(void *context, party_t *party, problem_t *problem);
+    void (*forget_party)(void *context, party_t *party);
     void (*forget_fleet)(void *context, fleet_t *fleet);
     void (*forget_revision)(void *context, revision_t *revision);
     void (*forget_server)(void *context, server_t *server); /* as its process ends; no effect names it afterwards */
@@ -57,6 +69,7 @@ typedef struct effects {
     /* For readers. */
     void (*show_fleet)(void *context, fleet_t *fleet);
     void (*show_server)(void *context, server_t *server);
+    void (*show_allocation)(void *context, allocation_t *allocation); /* its seats; saving shows the rest */
     void (*note)(void *context, const note_t *note);
 
     /* The machine. After may_launch has said no, core_resume_launches must follow. */
@@ -79,4 +92,17 @@ typedef struct effects {
     void (*fill_slot)(void *context, const allocation_t *allocation);
     void (*announce_slot)(void *context, server_t *server, uint32_t slot);
     void (*give_orders)(void *context, server_t *server, bool drain, bool stop);
+
+    /* Its counters, lists and labels. `value` is one to look for in a list, and a label lasts until the next effect. */
+    gauge_reading_t (*read_gauge)(void *context, server_t *server, bool is_list, uint32_t number, const char *value);
+    const char *(*read_label)(void *context, server_t *server, const char *key);
+    bool (*make_changes)(void *context, server_t *server, const changes_t *changes, bool only_check);
+
+    /* Its seats. Backfill is the size that the match wants, or -1 if the game has not said. */
+    seat_reading_t (*read_seat)(void *context, server_t *server, uint32_t slot, uint32_t seat);
+    bool (*swap_seat)(void *context, server_t *server, uint32_t slot, uint32_t seat, uint64_t expected,
+                      uint64_t desired);
+    void (*fill_seat)(void *context, const party_t *party, const member_record_t *member, uint64_t ended);
+    int (*read_backfill)(void *context, const allocation_t *allocation);
+    bool (*checks_tickets)(void *context, server_t *server);
 } effects_t;

@@ -20,6 +20,8 @@ void server_read_requests(core_t *core, server_t *server)
         server_stop(core, server, EXIT_CAUSE_DAMAGED_CELL, CAUSE_DAMAGED);
         return;
     }
+    if (server->revision->spec->seats)
+        server->revision->checks_tickets |= EFFECT(core, checks_tickets, server);
     if (requests.ready)
         server_become_ready(core, server);
     if (requests.shutdown)
@@ -113,9 +115,14 @@ static int64_t slot_deadline(const server_t *server)
         return at_ms;
     if (server->slots_in_state[SLOT_RESERVED])
         at_ms = sooner(at_ms, server->reserve_until_ms);
-    for (uint32_t slot = 0; server->slots_in_state[SLOT_RELEASED] && slot < server->revision->spec->slots; slot++)
-        if (server->slots[slot].allocation)
-            at_ms = sooner(at_ms, server->slots[slot].allocation->saved.release_deadline_ms);
+    const fleet_spec_t *spec = server->revision->spec;
+    for (uint32_t slot = 0; (server->slots_in_state[SLOT_RELEASED] || spec->seats) && slot < spec->slots; slot++) {
+        const allocation_t *allocation = server->slots[slot].allocation;
+        if (allocation) {
+            at_ms = sooner(at_ms, allocation->saved.release_deadline_ms);
+            at_ms = sooner(sooner(at_ms, allocation->seat_deadline_ms), allocation->saved.join_deadline_ms);
+        }
+    }
     return at_ms;
 }
 

@@ -21,6 +21,7 @@ enum {
 
 #define fleet_at(node) container_of(node, fleet_t, in_host)
 #define revision_at(node) container_of(node, revision_t, in_fleet)
+#define party_at(node) container_of(node, party_t, in_allocation)
 #define server_at(node) container_of(node, server_t, in_revision)
 
 /* notes.c */
@@ -72,11 +73,44 @@ void fleet_review_failure(core_t *core, fleet_t *fleet);
 /* slots.c */
 void slot_set_state(server_t *server, uint32_t slot, slot_state_t state);
 bool slot_move(core_t *core, server_t *server, uint32_t slot, slot_state_t from, slot_state_t to);
-allocation_t *slot_record_allocation(core_t *core, server_t *server, uint32_t slot, const allocation_request_t *request,
-                                     problem_t *problem);
+allocation_t *slot_new_allocation(core_t *core, server_t *server, uint32_t slot, const allocation_request_t *request,
+                                  problem_t *problem);
+void allocation_save(core_t *core, allocation_t *allocation);
 bool slot_publish(core_t *core, allocation_t *allocation, slot_state_t from);
 void allocation_drop(core_t *core, allocation_t *allocation, const char *why);
 bool slots_reconcile(core_t *core, server_t *server);
+
+/* release.c */
+void allocation_release(core_t *core, allocation_t *allocation, const char *why);
+
+/* choose.c */
+typedef struct {
+    server_t *server;    /* NULL: nothing fits */
+    allocation_t *match; /* NULL: a free slot */
+} candidate_t;
+candidate_t choose_candidate(core_t *core, const allocation_request_t *request, const selector_t *selector);
+
+/* seats.c */
+bool seat_swap(core_t *core, const allocation_t *allocation, uint32_t seat, uint64_t expected, uint64_t desired);
+void seats_clear(core_t *core, allocation_t *allocation);
+void seats_count(core_t *core, allocation_t *allocation);
+void seats_reconcile(core_t *core, allocation_t *allocation);
+bool seats_were_never_taken(core_t *core, allocation_t *allocation);
+int seats_find_player(const core_t *core, const allocation_t *allocation, const char *player);
+
+/* parties.c */
+party_t *party_new(allocation_t *allocation, const party_record_t *record, const char *key);
+void party_attach(core_t *core, party_t *party);
+void party_free(core_t *core, party_t *party);
+void party_drop(core_t *core, party_t *party);
+void parties_drop_spent(core_t *core, allocation_t *allocation);
+party_t *party_find(const allocation_t *allocation, party_kind_t kind, const char *key);
+allocate_result_t party_commit(core_t *core, allocation_t *allocation, const allocation_request_t *request,
+                               party_kind_t kind, party_t **made, problem_t *problem);
+void party_take_back(core_t *core, party_t *party);
+void party_publish(core_t *core, party_t *party);
+void party_publish_again(core_t *core, allocation_t *allocation, uint32_t seat);
+void party_set_join_deadline(core_t *core, const party_t *party);
 
 /* fleets.c */
 void fleet_touch(core_t *core, fleet_t *fleet);

@@ -6,11 +6,11 @@
 #include "core/deadlines.h"
 #include "core/ports.h"
 #include "core/records.h"
+#include "core/request.h"
+#include "core/seat_word.h"
 
 enum {
-    SERVER_ID_SIZE = 64,
-    ALLOCATION_MAX_KEY = 256,
-    ALLOCATION_MAX_CONTEXT = 8192,
+    SERVER_ID_SIZE = 64
 };
 
 typedef enum {
@@ -47,12 +47,43 @@ typedef struct fleet fleet_t;
 typedef struct server server_t;
 
 typedef struct {
+    uint64_t word;            /* as last seen */
+    uint64_t hold_generation; /* of the last hold that we made in this allocation, or 0 */
+    uint64_t player_hash;
+    int64_t hold_ends_ms, window_ends_ms;
+} seat_t;
+
+typedef struct {
+    uint32_t free, held, taken;
+    uint32_t away; /* of the taken */
+    uint32_t open; /* of the free, to backfill */
+} seating_t;
+
+typedef struct {
     allocation_record_t saved;
     server_t *server;
     const char *key, *context; /* "" when there is none */
     table_node_t by_id, by_key;
     attachment_t attachment;
+
+    seating_t seating;
+    list_t parties, in_open_matches;
+    uint32_t party_count, next_seat;
+    bool seats_were_read, has_join;
+    int64_t seat_deadline_ms;
+    uint64_t passed_over; /* the last request that could not use it */
+    seat_t seats[];
 } allocation_t;
+
+typedef struct {
+    party_record_t saved;
+    allocation_t *allocation;
+    const char *key;
+    list_t in_allocation;
+    table_node_t by_key;
+    attachment_t attachment;
+    member_record_t members[];
+} party_t;
 
 typedef struct {
     uint64_t generation;
@@ -67,6 +98,7 @@ typedef struct {
     uint32_t spare_slots; /* those of them on servers that are in use */
     uint32_t occupied_slots;
     uint32_t surplus; /* draining only because there were too many */
+    seating_t seating;
 } tally_t;
 
 typedef struct {
@@ -74,7 +106,8 @@ typedef struct {
     fleet_t *fleet;
     const fleet_spec_t *spec; /* what runs */
     list_t in_fleet;
-    list_t servers;
+    list_t servers, open_matches;
+    bool checks_tickets; /* one of its games has been seen to */
     tally_t tally;
     attachment_t attachment;
     list_t by_free_slots[]; /* [n]: the servers that offer n slots */
@@ -101,6 +134,8 @@ struct server {
     tally_t counted; /* its share of the tallies */
     uint32_t slots_in_state[SLOT_CLOSED + 1];
     int64_t busy_until_ms, reserve_until_ms, retry_at_ms;
+    uint64_t passed_over, contested_in; /* numbers of requests */
+    uint32_t swaps_lost;
     slot_t slots[];
 };
 
@@ -127,7 +162,8 @@ struct fleet {
     uint32_t no_free_place_below;
 
     uint32_t wanted;
-    uint32_t lent; /* places that outdated servers gave up, and that the current revision has yet to take */
+    uint32_t demand; /* callers that wait for a slot */
+    uint32_t lent;   /* places that outdated servers gave up, and that the current revision has yet to take */
     int64_t surplus_since_ms;
     int64_t look_again_ms;
     char obstacle[256]; /* why a server that is wanted cannot start */
@@ -156,7 +192,9 @@ struct core {
     list_t fleets;    /* in the configuration's order, after those that it no longer has */
     list_t unplanned; /* fleets in which something has changed */
     list_t hungry;    /* fleets that wait for room on the host */
-    table_t fleets_by_name, servers_by_id, allocations_by_id, allocations_by_key;
+    table_t fleets_by_name, servers_by_id, allocations_by_id, allocations_by_key, parties_by_key;
+    uint64_t request_number;
+    uint64_t offers; /* goes up whenever a slot or a seat has become available */
     deadlines_t deadlines;
     uint32_t processes, loading, lent;
     uint32_t launches; /* in this step */

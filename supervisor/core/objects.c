@@ -48,6 +48,7 @@ revision_t *revision_new(fleet_t *fleet, const revision_record_t *record, const 
     revision->fleet = fleet;
     revision->spec = spec;
     list_init(&revision->servers);
+    list_init(&revision->open_matches);
     for (uint32_t count = 0; count <= spec->slots; count++)
         list_init(&revision->by_free_slots[count]);
 
@@ -148,11 +149,16 @@ static char *append_text(char *end, const char *text, size_t length, const char 
 
 allocation_t *allocation_new(server_t *server, const allocation_record_t *record, const char *key, const char *context)
 {
-    allocation_t *allocation = malloc(sizeof *allocation + record->key_length + record->context_length + 2);
+    const size_t seats = server->revision->spec->seats;
+    allocation_t *allocation =
+        malloc(sizeof *allocation + seats * sizeof(seat_t) + record->key_length + record->context_length + 2);
     if (!allocation)
         return NULL;
-    *allocation = (allocation_t){.saved = *record, .server = server};
-    char *end = append_text((char *)(allocation + 1), key, record->key_length, &allocation->key);
+    *allocation = (allocation_t){.saved = *record, .server = server, .seat_deadline_ms = NEVER};
+    memset(allocation->seats, 0, seats * sizeof(seat_t));
+    list_init(&allocation->parties);
+    list_init(&allocation->in_open_matches);
+    char *end = append_text((char *)(allocation->seats + seats), key, record->key_length, &allocation->key);
     append_text(end, context, record->context_length, &allocation->context);
     return allocation;
 }
@@ -178,11 +184,16 @@ void allocation_hide(core_t *core, allocation_t *allocation)
     table_remove(&core->allocations_by_id, &allocation->by_id);
     if (allocation->key[0])
         table_remove(&core->allocations_by_key, &allocation->by_key);
+    list_for_each (node, &allocation->parties)
+        table_remove(&core->parties_by_key, &party_at(node)->by_key);
+    list_remove(&allocation->in_open_matches);
 }
 
 void allocation_free(core_t *core, allocation_t *allocation)
 {
     allocation_hide(core, allocation);
+    list_for_each_safe (node, &allocation->parties)
+        party_free(core, party_at(node));
     allocation->server->slots[allocation->saved.slot].allocation = NULL;
     free(allocation);
 }

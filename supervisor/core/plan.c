@@ -32,6 +32,8 @@ static void set_obstacle(core_t *core, fleet_t *fleet, const problem_t *obstacle
 static int64_t next_deadline(const core_t *core, const fleet_t *fleet)
 {
     int64_t at_ms = sooner(sooner(NEVER, fleet->look_again_ms), fleet->failure.review_at_ms);
+    if (fleet->saved.hint_until_ms > core->now_ms)
+        at_ms = sooner(at_ms, fleet->saved.hint_until_ms);
     if (fleet->surplus_since_ms && fleet->spec->scales)
         at_ms = sooner(at_ms, fleet->surplus_since_ms + fleet->spec->shrink_after_ms);
     list_for_each (node, &fleet->revisions)

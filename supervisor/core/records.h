@@ -9,6 +9,8 @@
 enum {
     ALLOCATION_ID_SIZE = 40,
     CAUSE_SIZE = 64,
+    PLAYER_SIZE = 128,
+    CHARACTER_SIZE = 64,
 };
 
 typedef struct {
@@ -32,7 +34,8 @@ typedef struct {
     uint32_t hold_count;
     uint8_t stopped, drained, removed;
     uint8_t stalled; /* the current revision failed in a place that the serving one needs */
-    uint8_t unused[4];
+    uint32_t hinted_standby;
+    int64_t hint_until_ms;
 } fleet_record_t;
 
 typedef struct {
@@ -96,8 +99,37 @@ typedef struct {
     uint32_t slot;
     uint32_t match_number; /* so that allocating need not rewrite the server's record */
     uint32_t key_length, context_length;
+    int64_t join_deadline_ms;
+    uint8_t joined; /* somebody has taken a seat */
+    uint8_t starts_open, has_changes;
+    uint8_t unused[5];
 } allocation_record_t;
 
-_Static_assert(sizeof(fleet_record_t) == 88 && sizeof(revision_record_t) == 32 && sizeof(server_record_t) == 160 &&
-                   sizeof(allocation_record_t) == 96,
+typedef enum {
+    PARTY_ROSTER, /* came with its allocation */
+    PARTY_BACKFILL,
+    PARTY_DIRECT,
+} party_kind_t;
+
+/* Players who were given seats together. Its members follow it, and then its key. */
+typedef struct {
+    uint64_t serial, server;
+    uint64_t slot_generation;
+    uint64_t fingerprint;
+    int64_t expires_ms;
+    uint32_t slot;
+    uint32_t kind;
+    uint32_t member_count, key_length;
+} party_record_t;
+
+typedef struct {
+    uint64_t generation; /* of the seat */
+    uint32_t seat;
+    uint32_t is_new; /* if not, the player had this seat from an earlier party */
+    char player[PLAYER_SIZE];
+    char character[CHARACTER_SIZE];
+} member_record_t;
+
+_Static_assert(sizeof(fleet_record_t) == 96 && sizeof(revision_record_t) == 32 && sizeof(server_record_t) == 160 &&
+                   sizeof(allocation_record_t) == 112 && sizeof(party_record_t) == 56 && sizeof(member_record_t) == 208,
                "a record has no hidden padding");

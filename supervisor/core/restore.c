@@ -84,6 +84,22 @@ allocation_t *core_restore_allocation(core_t *core, server_t *server, const allo
     return allocation;
 }
 
+party_t *core_restore_party(core_t *core, allocation_t *allocation, const party_record_t *record,
+                            const member_record_t *members, const char *key)
+{
+    for (const member_record_t *member = members; member < members + record->member_count; member++)
+        if (member->seat >= allocation->server->revision->spec->seats || member->player[PLAYER_SIZE - 1] ||
+            member->character[CHARACTER_SIZE - 1])
+            return NULL;
+    party_t *party = party_new(allocation, record, key);
+    if (!party)
+        return NULL;
+    memcpy(party->members, members, record->member_count * sizeof *members);
+    party_attach(core, party);
+    pass_serial(core, record->serial);
+    return party;
+}
+
 int core_finish_restoring(core_t *core, problem_t *problem)
 {
     list_for_each (node, &core->fleets) {

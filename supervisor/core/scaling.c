@@ -8,7 +8,7 @@ static uint32_t divide_up(uint64_t amount, uint32_t divisor)
 }
 
 /* A percentage is of all slots, occupied and free, and never rounds to none. */
-static uint32_t wanted_free_slots(const fleet_t *fleet)
+static uint32_t configured_standby(const fleet_t *fleet)
 {
     const amount_t standby = fleet->spec->standby;
     if (!standby.percent || !standby.value)
@@ -17,6 +17,37 @@ static uint32_t wanted_free_slots(const fleet_t *fleet)
         return UINT32_MAX;
     const uint32_t slots = divide_up((uint64_t)fleet->tally.occupied_slots * standby.value, 100 - standby.value);
     return slots ? slots : 1;
+}
+
+static uint32_t wanted_free_slots(const core_t *core, const fleet_t *fleet)
+{
+    const uint32_t configured = configured_standby(fleet);
+    const uint32_t hinted = fleet->saved.hint_until_ms > core->now_ms ? fleet->saved.hinted_standby : 0;
+    const uint32_t standby = configured > hinted ? configured : hinted;
+    return standby < UINT32_MAX - fleet->demand ? standby + fleet->demand : UINT32_MAX;
+}
+
+void core_forget_demand(core_t *core)
+{
+    list_for_each (node, &core->fleets) {
+        if (fleet_at(node)->demand)
+            fleet_touch(core, fleet_at(node));
+        fleet_at(node)->demand = 0;
+    }
+}
+
+void core_add_demand(core_t *core, fleet_t *fleet)
+{
+    if (!fleet->demand++)
+        fleet_touch(core, fleet);
+}
+
+void core_hint_standby(core_t *core, fleet_t *fleet, uint32_t slots, int64_t for_ms, int64_t now_ms)
+{
+    core->now_ms = now_ms;
+    fleet->saved.hinted_standby = slots;
+    fleet->saved.hint_until_ms = now_ms + for_ms;
+    fleet_save(core, fleet);
 }
 
 uint32_t fleet_compute_wanted(const core_t *core, const fleet_t *fleet)
@@ -30,7 +61,7 @@ uint32_t fleet_compute_wanted(const core_t *core, const fleet_t *fleet)
         wanted -= fleet->holds[i].index < spec->max;
     if (!spec->scales)
         return (uint32_t)wanted;
-    const uint32_t slots = wanted_free_slots(fleet);
+    const uint32_t slots = wanted_free_slots(core, fleet);
     wanted = (uint64_t)tally->in_state[SERVER_ALLOCATED] + tally->in_state[SERVER_RESERVED] +
              divide_up(slots > tally->spare_slots ? slots - tally->spare_slots : 0, spec->slots);
     return wanted < spec->max ? (uint32_t)wanted : spec->max;

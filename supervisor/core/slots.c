@@ -28,8 +28,9 @@ bool slot_move(core_t *core, server_t *server, uint32_t slot, slot_state_t from,
     return EFFECT(core, swap_slot, server, slot, generation | from, generation | to);
 }
 
-allocation_t *slot_record_allocation(core_t *core, server_t *server, uint32_t slot, const allocation_request_t *request,
-                                     problem_t *problem)
+/* Neither committed nor attached yet. */
+allocation_t *slot_new_allocation(core_t *core, server_t *server, uint32_t slot, const allocation_request_t *request,
+                                  problem_t *problem)
 {
     allocation_record_t record = {
         .server = server->saved.serial,
@@ -40,19 +41,22 @@ allocation_t *slot_record_allocation(core_t *core, server_t *server, uint32_t sl
         .match_number = server->saved.matches + 1,
         .key_length = request->key ? (uint32_t)strlen(request->key) : 0,
         .context_length = request->context ? (uint32_t)strlen(request->context) : 0,
+        .starts_open = request->starts_open,
+        .has_changes = request->changes.count > 0,
     };
     name_allocation(core, record.id);
     allocation_t *allocation = allocation_new(server, &record, request->key, request->context);
-    if (!allocation) {
+    if (allocation)
+        seats_clear(core, allocation);
+    else
         problem_set(problem, "out of memory");
-        return NULL;
-    }
-    if (EFFECT(core, save_allocation, allocation, problem) < 0) {
-        free(allocation);
-        return NULL;
-    }
-    allocation_attach(core, allocation);
     return allocation;
+}
+
+void allocation_save(core_t *core, allocation_t *allocation)
+{
+    problem_t ignored;
+    EFFECT(core, save_allocation, allocation, &ignored);
 }
 
 bool slot_publish(core_t *core, allocation_t *allocation, slot_state_t from)
@@ -71,6 +75,8 @@ void allocation_drop(core_t *core, allocation_t *allocation, const char *why)
         note_that(core, (note_t){.type = NOTE_ENDED, .server = allocation->server, .allocation = allocation},
                   "slot %u ended: %s", allocation->saved.slot, why);
     EFFECT(core, forget_allocation, allocation);
+    list_for_each_safe (node, &allocation->parties)
+        party_drop(core, party_at(node));
     allocation_free(core, allocation);
 }
 
@@ -82,8 +88,9 @@ static void finish_match(core_t *core, server_t *server, allocation_t *allocatio
     rollout_prove(core, server->revision);
 }
 
-static look_t look_at_released(core_t *core, server_t *server, const allocation_t *allocation)
+static look_t look_at_released(core_t *core, server_t *server, allocation_t *allocation)
 {
+    seats_reconcile(core, allocation);
     if (allocation->saved.release_deadline_ms > core->now_ms)
         return LOOK_SETTLED;
     if (spec_uses_cell(server->revision->spec))
@@ -92,15 +99,31 @@ static look_t look_at_released(core_t *core, server_t *server, const allocation_
     return LOOK_AGAIN;
 }
 
+/* A crash may have come in the middle of its changes. Nobody was answered, so the server is replaced instead. */
+static void publish_committed(core_t *core, server_t *server, allocation_t *allocation, slot_state_t state)
+{
+    const uint32_t slot = allocation->saved.slot;
+    if (!allocation->saved.has_changes) {
+        slot_publish(core, allocation, state);
+        return;
+    }
+    server_mark_draining(core, server, DRAIN_SPENT, "a crash left a caller's changes half made");
+    allocation_drop(core, allocation, NULL);
+    slot_set_state(server, slot, SLOT_CLOSED);
+}
+
 static look_t look_at_occupied(core_t *core, server_t *server, allocation_t *allocation, unsigned state)
 {
     const uint32_t slot = allocation->saved.slot;
     switch (state) {
     case SLOT_CLAIMED:
-    case SLOT_SELF: /* committed, and not published yet */
-        slot_publish(core, allocation, (slot_state_t)state);
+    case SLOT_SELF:
+        publish_committed(core, server, allocation, (slot_state_t)state);
         return LOOK_AGAIN;
     case SLOT_ALLOCATED:
+        seats_reconcile(core, allocation);
+        if (seats_were_never_taken(core, allocation))
+            allocation_release(core, allocation, "nobody joined within timeouts.join");
         if (!allocation_is_released(allocation))
             return LOOK_SETTLED;
         if (slot_move(core, server, slot, SLOT_ALLOCATED, SLOT_RELEASED))
@@ -120,12 +143,14 @@ static look_t look_at_occupied(core_t *core, server_t *server, allocation_t *all
 static look_t accept_self_allocation(core_t *core, server_t *server, uint32_t slot)
 {
     problem_t ignored;
-    allocation_t *allocation = slot_record_allocation(core, server, slot, &(allocation_request_t){0}, &ignored);
-    if (!allocation) {
+    allocation_t *allocation = slot_new_allocation(core, server, slot, &(allocation_request_t){0}, &ignored);
+    if (!allocation || EFFECT(core, save_allocation, allocation, &ignored) < 0) {
+        free(allocation);
         slot_set_state(server, slot, SLOT_SELF);
         server->must_look_again = true;
         return LOOK_SETTLED;
     }
+    allocation_attach(core, allocation);
     note_that(core, (note_t){.type = NOTE_ALLOCATED, .server = server, .allocation = allocation},
               "slot %u allocated by the game itself", slot);
     return LOOK_AGAIN;

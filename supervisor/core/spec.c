@@ -26,14 +26,23 @@ static bool same_ports(const fleet_spec_t *a, const fleet_spec_t *b)
     return true;
 }
 
-static bool same_counters(const fleet_spec_t *a, const fleet_spec_t *b)
+static bool same_gauges(const counter_spec_t *a, const counter_spec_t *b, uint32_t count)
 {
-    if (a->counter_count != b->counter_count)
-        return false;
-    for (uint32_t i = 0; i < a->counter_count; i++)
-        if (!same_text(a->counters[i].name, b->counters[i].name) || a->counters[i].capacity != b->counters[i].capacity)
+    for (uint32_t i = 0; i < count; i++)
+        if (!same_text(a[i].name, b[i].name) || a[i].capacity != b[i].capacity)
             return false;
     return true;
+}
+
+static bool same_data(const fleet_spec_t *a, const fleet_spec_t *b)
+{
+    if (a->counter_count != b->counter_count || a->list_count != b->list_count || a->label_count != b->label_count)
+        return false;
+    for (uint32_t i = 0; i < a->label_count; i++)
+        if (!same_text(a->labels[i].key, b->labels[i].key) || !same_text(a->labels[i].value, b->labels[i].value))
+            return false;
+    return same_gauges(a->counters, b->counters, a->counter_count) && same_gauges(a->lists, b->lists, a->list_count) &&
+           a->label_space_bytes == b->label_space_bytes && a->seats == b->seats && a->admits_guests == b->admits_guests;
 }
 
 static bool same_resources(const resource_spec_t *a, const resource_spec_t *b)
@@ -47,7 +56,7 @@ bool spec_same_revision(const fleet_spec_t *a, const fleet_spec_t *b)
 {
     return same_text(a->version, b->version) && same_text(a->program, b->program) &&
            same_texts(a->command, b->command) && same_texts(a->env, b->env) && same_text(a->workdir, b->workdir) &&
-           a->sdk == b->sdk && a->slots == b->slots && same_ports(a, b) && same_counters(a, b) &&
+           a->sdk == b->sdk && a->slots == b->slots && same_ports(a, b) && same_data(a, b) &&
            a->persistent == b->persistent && a->uses_data_dir == b->uses_data_dir &&
            a->log_to_journal == b->log_to_journal && same_resources(&a->resources, &b->resources);
 }
@@ -65,4 +74,13 @@ uint16_t spec_fixed_port(const fleet_spec_t *spec, uint32_t number, uint32_t ind
 {
     const uint64_t port = spec->ports[number].first + (uint64_t)spec->port_step * index;
     return port <= UINT16_MAX ? (uint16_t)port : 0;
+}
+
+int spec_find_gauge(const fleet_spec_t *spec, bool is_list, const char *name)
+{
+    const counter_spec_t *gauges = is_list ? spec->lists : spec->counters;
+    for (uint32_t i = 0; i < (is_list ? spec->list_count : spec->counter_count); i++)
+        if (strcmp(gauges[i].name, name) == 0)
+            return (int)i;
+    return -1;
 }

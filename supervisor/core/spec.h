@@ -12,6 +12,10 @@ enum {
     SPEC_MAX_SLOTS = 256,
     SPEC_MAX_PORTS = 16,
     SPEC_MAX_COUNTERS = 32,
+    SPEC_MAX_LISTS = 32,
+    SPEC_MAX_LIST_CAPACITY = 1000,
+    SPEC_MAX_SEATS = 1000,         /* in one match */
+    SPEC_MAX_SERVER_SEATS = 16384, /* in all slots of one server */
     SPEC_MAX_CPUS = 1024,
 };
 
@@ -34,6 +38,10 @@ typedef struct {
     char name[SPEC_NAME_SIZE];
     int64_t capacity;
 } counter_spec_t;
+
+typedef struct {
+    char *key, *value;
+} label_spec_t;
 
 typedef struct {
     char *user; /* NULL: host.user, else the supervisor's own */
@@ -63,6 +71,13 @@ typedef struct {
     uint32_t port_step;
     uint32_t counter_count;
     counter_spec_t counters[SPEC_MAX_COUNTERS];
+    uint32_t list_count;
+    counter_spec_t lists[SPEC_MAX_LISTS];
+    uint32_t label_count;
+    label_spec_t *labels;
+    uint64_t label_space_bytes;
+    uint32_t seats;
+    bool admits_guests;
     bool persistent;
     bool uses_data_dir;
     bool log_to_journal;
@@ -80,7 +95,10 @@ typedef struct {
     int64_t max_age_ms;
     struct {
         int64_t start_ms, heartbeat_ms, stop_ms, release_ms;
+        int64_t hold_ms, join_ms;
+        int64_t reconnect_ms; /* here 0 is no window at all */
     } timeouts;
+    bool join_timeout_is_set;
     char *stop_command; /* a console line, or NULL */
     int stop_signal;
 } fleet_spec_t;
@@ -98,6 +116,9 @@ bool spec_same_revision(const fleet_spec_t *a, const fleet_spec_t *b);
 
 /* Whether both are kept in the same way, sizes aside. */
 bool spec_same_upkeep(const fleet_spec_t *a, const fleet_spec_t *b);
+
+/* The number of a counter or a list, or -1. */
+int spec_find_gauge(const fleet_spec_t *spec, bool is_list, const char *name);
 
 /* 0 if it would be past the last port there is. */
 uint16_t spec_fixed_port(const fleet_spec_t *spec, uint32_t number, uint32_t index);

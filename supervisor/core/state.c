@@ -78,6 +78,15 @@ static uint32_t offered_slots(const server_t *server, server_state_t state)
     return server->slots_in_state[SLOT_FREE] < left ? server->slots_in_state[SLOT_FREE] : left;
 }
 
+static void add_seating(seating_t *sum, const seating_t *more, const seating_t *less)
+{
+    sum->free += more->free - less->free;
+    sum->held += more->held - less->held;
+    sum->taken += more->taken - less->taken;
+    sum->away += more->away - less->away;
+    sum->open += more->open - less->open;
+}
+
 static void replace_share(tally_t *sum, const tally_t *before, const tally_t *after)
 {
     for (int state = 0; state < SERVER_STATE_COUNT; state++)
@@ -86,6 +95,19 @@ static void replace_share(tally_t *sum, const tally_t *before, const tally_t *af
     sum->spare_slots += after->spare_slots - before->spare_slots;
     sum->occupied_slots += after->occupied_slots - before->occupied_slots;
     sum->surplus += after->surplus - before->surplus;
+    add_seating(&sum->seating, &after->seating, &before->seating);
+}
+
+static seating_t seating_of(const server_t *server, server_state_t state)
+{
+    const fleet_spec_t *spec = server->revision->spec;
+    seating_t seating = {0};
+    for (uint32_t slot = 0; spec->seats && slot < spec->slots; slot++)
+        if (server->slots[slot].allocation)
+            add_seating(&seating, &server->slots[slot].allocation->seating, &(seating_t){0});
+    if (state != SERVER_ALLOCATED)
+        seating.free = seating.open = 0;
+    return seating;
 }
 
 /* A server that has just had a match is warm, so it is offered first; one that has just started goes last. */
@@ -106,6 +128,7 @@ void server_count(server_t *server, server_state_t state)
         share.free_slots = offered_slots(server, state);
         share.spare_slots = state == SERVER_ALLOCATED ? share.free_slots : 0;
         share.occupied_slots = server_occupied_slots(server);
+        share.seating = seating_of(server, state);
         share.surplus = state == SERVER_DRAINING && server->saved.drain_reasons == DRAIN_SURPLUS;
     }
     if (share.free_slots != server->counted.free_slots)
@@ -146,7 +169,9 @@ void server_update(core_t *core, server_t *server)
 {
     const server_state_t before = server->state;
     server->state = next_state[before][strongest_fact(server)];
+    const uint32_t slots = server->counted.free_slots, seats = server->counted.seating.open;
     server_count(server, server->state);
+    core->offers += server->counted.free_slots > slots || server->counted.seating.open > seats;
     deadlines_set(&core->deadlines, &server->deadline, server_next_deadline(server));
     if (!server->has_exited) {
         give_orders(core, server);

@@ -13,6 +13,7 @@ enum {
     RINGS_PER_WAKE = 64,
     BEATS_PER_DEADLINE = 4,
     SLOWEST_BEAT_MS = 5000,
+    LIST_VALUE_BYTES = 64, /* the sheet's allowance for each, on average */
 };
 
 static uint32_t beat_interval_ms(const server_t *server)
@@ -21,6 +22,28 @@ static uint32_t beat_interval_ms(const server_t *server)
     if (!server->fleet->spec->timeouts.heartbeat_ms || interval_ms > SLOWEST_BEAT_MS)
         return SLOWEST_BEAT_MS;
     return interval_ms ? (uint32_t)interval_ms : 1;
+}
+
+static uint32_t reconnect_ms(const server_t *server)
+{
+    const int64_t window_ms = server->fleet->spec->timeouts.reconnect_ms;
+    return window_ms < INT32_MAX ? (uint32_t)window_ms : INT32_MAX;
+}
+
+static uint32_t sheet_bytes(const fleet_spec_t *spec)
+{
+    uint32_t bytes = (uint32_t)spec->label_space_bytes;
+    for (uint32_t i = 0; i < spec->list_count; i++)
+        bytes += ((uint32_t)spec->lists[i].capacity + 1) * LIST_VALUE_BYTES;
+    return bytes;
+}
+
+uint64_t daemon_cell_bytes(const fleet_spec_t *spec)
+{
+    pdk_header_t header;
+    pdk_lay_out_cell(&header, &(pdk_dimensions_t){spec->slots, spec->port_count, spec->counter_count, spec->seats,
+                                                  spec->list_count, sheet_bytes(spec)});
+    return header.size;
 }
 
 cell_plan_t cells_plan(daemon_t *daemon, const server_t *server)
@@ -37,7 +60,16 @@ cell_plan_t cells_plan(daemon_t *daemon, const server_t *server)
         .address = daemon->config->config->address,
         .index = server->saved.index,
         .beat_interval_ms = beat_interval_ms(server),
+        .list_count = spec->list_count,
+        .sheet_bytes = sheet_bytes(spec),
+        .seats = spec->seats,
+        .admits_guests = spec->admits_guests,
+        .reconnect_ms = reconnect_ms(server),
     };
+    for (uint32_t i = 0; i < spec->list_count; i++) {
+        plan.lists[i].name = spec->lists[i].name;
+        plan.lists[i].capacity = (uint32_t)spec->lists[i].capacity;
+    }
     for (uint32_t i = 0; i < spec->port_count; i++) {
         plan.ports[i].name = spec->ports[i].name;
         plan.ports[i].port = server->saved.ports[i];
@@ -49,7 +81,7 @@ cell_plan_t cells_plan(daemon_t *daemon, const server_t *server)
     return plan;
 }
 
-void cells_update_beat_intervals(daemon_t *daemon)
+void cells_update_settings(daemon_t *daemon)
 {
     list_for_each (node, &daemon->running) {
         process_t *process = container_of(node, process_t, in_daemon);
@@ -57,6 +89,9 @@ void cells_update_beat_intervals(daemon_t *daemon)
         if (process->beat_interval_ms != interval_ms)
             cell_set_beat_interval(&process->cell, interval_ms);
         process->beat_interval_ms = interval_ms;
+        if (process->server->revision->spec->seats && process->reconnect_ms != reconnect_ms(process->server))
+            cell_set_reconnect_window(&process->cell, reconnect_ms(process->server));
+        process->reconnect_ms = reconnect_ms(process->server);
     }
 }
 
@@ -64,6 +99,7 @@ void cells_watch(process_t *process)
 {
     daemon_t *daemon = process->daemon;
     process->beat_interval_ms = process->was_adopted ? 0 : beat_interval_ms(process->server);
+    process->reconnect_ms = process->was_adopted ? UINT32_MAX : reconnect_ms(process->server);
     if (daemon->doorbell < 0 || !spec_uses_cell(process->server->revision->spec))
         return;
     process->watch = inotify_add_watch(daemon->doorbell, object_path(&process->cell.name.object).text, IN_MODIFY);

@@ -50,6 +50,8 @@ static requests_t read_requests(void *context, server_t *server)
     cell_t *cell = &process_of(server)->cell;
     const cell_requests_t requests = cell_read_requests(cell);
     const cell_pulse_t pulse = cell_read_pulse(cell);
+    if (server->revision->spec->seats)
+        tickets_count_refusals(server);
     return (requests_t){
         .sequence = requests.request_sequence,
         .ready = requests.ready,
@@ -110,12 +112,15 @@ const effects_t daemon_effects = {
     .save_revision = save_revision,
     .save_server = save_server,
     .save_allocation = save_allocation,
+    .save_party = save_party,
+    .forget_party = forget_party,
     .forget_fleet = forget_fleet,
     .forget_revision = forget_revision,
     .forget_server = forget_server,
     .forget_allocation = forget_allocation,
     .show_fleet = show_fleet,
     .show_server = show_server,
+    .show_allocation = show_allocation,
     .note = announce_note,
     .may_launch = may_launch,
     .memory_is_short = resources_memory_is_short,
@@ -131,4 +136,12 @@ const effects_t daemon_effects = {
     .fill_slot = fill_slot,
     .announce_slot = announce_slot,
     .give_orders = give_orders,
+    .read_gauge = data_read_gauge,
+    .read_label = data_read_label,
+    .make_changes = data_make_changes,
+    .read_seat = tickets_read_seat,
+    .swap_seat = tickets_swap_seat,
+    .fill_seat = tickets_fill_seat,
+    .read_backfill = tickets_read_backfill,
+    .checks_tickets = tickets_are_checked,
 };

@@ -99,6 +99,7 @@ static int record_and_make_cell(process_t *process, problem_t *problem)
     if (descriptor < 0)
         return -1;
     close(descriptor); /* the child opens its own */
+    data_set_first_labels(daemon, server);
     cells_watch(process);
     return 0;
 }

@@ -36,6 +36,7 @@ daemon_t *daemon_new(const daemon_options_t *options, problem_t *problem)
     daemon->options = *options;
     daemon->listener = daemon->signals = daemon->doorbell = -1;
     daemon->started_ms = clock_monotonic_ms();
+    list_init(&daemon->api.line);
     list_init(&daemon->configs);
     list_init(&daemon->running);
     list_init(&daemon->dead);
@@ -88,7 +89,7 @@ static int prepare_folders(daemon_t *daemon, const config_t *config, problem_t *
 
 static int prepare_ledger(daemon_t *daemon, config_t *config, problem_t *problem)
 {
-    if (!daemon->ledger && store_create(daemon, problem) < 0)
+    if ((!daemon->ledger && store_create(daemon, problem) < 0) || tickets_prepare_key(daemon, problem) < 0)
         return -1;
     if (!daemon->config) {
         kept_config_t *kept = configs_store(daemon, config, problem);
@@ -158,6 +159,7 @@ void daemon_free(daemon_t *daemon)
     configs_free(daemon);
     for (size_t i = 0; i < COUNT_OF(daemon->rows); i++)
         free(daemon->rows[i].free);
+    free(daemon->sheet);
     cell_waker_close(&daemon->waker);
     board_close(daemon->board);
     ledger_close(daemon->ledger);

@@ -120,16 +120,20 @@ int loop_serve(daemon_t *daemon, problem_t *problem)
         .console = processes_console,
         .record_command = record_command,
         .upgrade = upgrade_request,
+        .sign_ticket = tickets_sign,
+        .render_data = data_render,
         .event_ring = observe_event_ring,
         .event_after = observe_event_after,
         .measures = observe_measures,
         .pid_of = observe_pid,
+        .upstream_row = observe_upstream,
         .survey = survey_host,
         .fleet_row = show_fleet_row,
         .read_counters = survey_read_counters,
         .typical_start_ms = survey_typical_start_ms,
     };
     daemon->api = (api_t){.core = daemon->core, .host = &daemon->api_host, .services = &services, .context = daemon};
+    list_init(&daemon->api.line);
     daemon->api.streams = event_streams_new(&daemon->api, daemon->base);
     if (!daemon->api.streams)
         return problem_set(problem, "out of memory");
@@ -142,7 +146,10 @@ int loop_serve(daemon_t *daemon, problem_t *problem)
 static void turn(daemon_t *daemon)
 {
     const int64_t now_ms = clock_monotonic_ms();
-    const int64_t next_ms = core_step(daemon->core, now_ms);
+    const int64_t line_ms = api_step(&daemon->api, now_ms);
+    const uint64_t offers = daemon->core->offers;
+    const int64_t step_ms = core_step(daemon->core, now_ms);
+    const int64_t next_ms = line_ms != NEVER && offers != daemon->core->offers ? now_ms : sooner(step_ms, line_ms);
     receivers_note_news(daemon);
     if (daemon->core->stopping)
         service_report_stopping(daemon, now_ms);
@@ -169,7 +176,8 @@ void loop_run(daemon_t *daemon)
     while (daemon->ending == ENDING_NONE)
         turn(daemon);
     /* So that the answers that have been given leave, and the last events. */
-    event_streams_flush(daemon->api.streams);
+    if (daemon->api.streams)
+        event_streams_flush(daemon->api.streams);
     event_base_loop(daemon->base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
 }
 

@@ -31,6 +31,8 @@ int save_fleet(void *context, fleet_t *fleet, problem_t *problem);
 int save_revision(void *context, revision_t *revision, problem_t *problem);
 void save_server(void *context, server_t *server);
 int save_allocation(void *context, allocation_t *allocation, problem_t *problem);
+int save_party(void *context, party_t *party, problem_t *problem);
+void forget_party(void *context, party_t *party);
 void forget_fleet(void *context, fleet_t *fleet);
 void forget_revision(void *context, revision_t *revision);
 void forget_server(void *context, server_t *server);
@@ -50,7 +52,7 @@ void show_host(daemon_t *daemon);
 void show_fleet(void *context, fleet_t *fleet);
 void show_revision(daemon_t *daemon, revision_t *revision);
 void show_server(void *context, server_t *server);
-void show_allocation(daemon_t *daemon, allocation_t *allocation);
+void show_allocation(void *context, allocation_t *allocation);
 
 /* announce.c: the event ring and the log */
 void announce_note(void *context, const note_t *note);
@@ -62,6 +64,7 @@ event_ring_t observe_event_ring(void *context);
 bool observe_event_after(void *context, uint64_t sequence, paddock_board_event_t *event);
 fleet_measures_t *observe_measures(const fleet_t *fleet);
 int observe_pid(const server_t *server);
+bool observe_upstream(void *context, uint32_t number, paddock_board_upstream_t *row);
 
 /* cells.c */
 cell_plan_t cells_plan(daemon_t *daemon, const server_t *server);
@@ -69,7 +72,25 @@ void cells_watch(process_t *process);
 void cells_unwatch(process_t *process);
 void cells_on_doorbell(evutil_socket_t fd, short what, void *context);
 void cells_sample(daemon_t *daemon, int64_t now_ms);
-void cells_update_beat_intervals(daemon_t *daemon);
+void cells_update_settings(daemon_t *daemon);
+
+/* data.c: counters, labels and lists */
+gauge_reading_t data_read_gauge(void *context, server_t *server, bool is_list, uint32_t number, const char *value);
+const char *data_read_label(void *context, server_t *server, const char *key);
+bool data_make_changes(void *context, server_t *server, const changes_t *changes, bool only_check);
+void data_set_first_labels(daemon_t *daemon, server_t *server);
+json_t *data_render(void *context, const server_t *server);
+
+/* tickets.c */
+int tickets_prepare_key(daemon_t *daemon, problem_t *problem);
+void tickets_sign(void *context, const party_t *party, const member_record_t *member, char ticket[API_TICKET_SIZE]);
+void tickets_fill_seat(void *context, const party_t *party, const member_record_t *member, uint64_t ended);
+seat_reading_t tickets_read_seat(void *context, server_t *server, uint32_t slot, uint32_t seat);
+bool tickets_swap_seat(void *context, server_t *server, uint32_t slot, uint32_t seat, uint64_t expected,
+                       uint64_t desired);
+int tickets_read_backfill(void *context, const allocation_t *allocation);
+bool tickets_are_checked(void *context, server_t *server);
+void tickets_count_refusals(server_t *server);
 
 /* resources.c */
 cgroup_limits_t resources_cgroup_limits(const fleet_spec_t *spec);

@@ -66,7 +66,7 @@ int reload_apply(daemon_t *daemon, config_t *config, json_t *changes, problem_t 
         save_host(daemon);
         log_limits_set_caps(daemon->log_limits,
                             &(log_caps_t){config->logs.server_bytes, config->logs.total_bytes, config->logs.keep_ms});
-        cells_update_beat_intervals(daemon);
+        cells_update_settings(daemon);
     } else {
         listener_cancel(daemon);
     }

@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-/* Fleets, revisions and servers draw their serials from one sequence. */
+/* Fleets, revisions, servers and parties draw their serials from one sequence. */
 typedef struct known {
     table_node_t by_serial;
     struct known *next;
@@ -74,7 +74,7 @@ static int drop_if_orphan(void *context, const ledger_record_t *record)
 {
     restorer_t *restorer = context;
     ledger_handle_t handle = record->handle;
-    if (!recall(restorer, STORED_REVISION, record->key))
+    if (!recall(restorer, STORED_REVISION, record->key) && !recall(restorer, STORED_PARTY, record->key))
         ledger_drop(restorer->daemon->ledger, &handle);
     return 0;
 }
@@ -207,6 +207,37 @@ static int restore_allocation(void *context, const ledger_record_t *record)
     return 0;
 }
 
+static int restore_party(void *context, const ledger_record_t *record)
+{
+    restorer_t *restorer = context;
+    party_record_t fields;
+    contents_t contents;
+    if (!unpack(restorer, record, &fields, sizeof fields, &contents) ||
+        contents.tail_size < (uint64_t)fields.member_count * sizeof(member_record_t) + fields.key_length)
+        return refuse(restorer, record, "party");
+    const server_t *server = recall(restorer, STORED_SERVER, fields.server);
+    allocation_t *allocation =
+        server && fields.slot < server->revision->spec->slots ? server->slots[fields.slot].allocation : NULL;
+    if (!allocation || allocation->saved.generation != fields.slot_generation)
+        return 0;
+    party_t *party = core_restore_party(restorer->daemon->core, allocation, &fields, (const void *)contents.tail,
+                                        contents.tail + fields.member_count * sizeof(member_record_t));
+    if (!party)
+        return refuse(restorer, record, "party");
+    party->attachment.record = record->handle;
+    return remember(restorer, STORED_PARTY, record, party);
+}
+
+static int restore_key(void *context, const ledger_record_t *record)
+{
+    restorer_t *restorer = context;
+    if (record->size < sizeof restorer->daemon->key)
+        return refuse(restorer, record, "key");
+    memcpy(&restorer->daemon->key, record->bytes, sizeof restorer->daemon->key);
+    restorer->daemon->key_record = record->handle;
+    return 0;
+}
+
 static int restore_process(void *context, const ledger_record_t *record)
 {
     restorer_t *restorer = context;
@@ -249,6 +280,8 @@ int restore_core(daemon_t *daemon, problem_t *problem)
         {STORED_REVISION, restore_revision},
         {STORED_SERVER, restore_server},
         {STORED_ALLOCATION, restore_allocation},
+        {STORED_PARTY, restore_party},
+        {STORED_KEY, restore_key},
         {STORED_PROCESS, restore_process},
     };
     restorer_t restorer = {.daemon = daemon, .problem = problem};
@@ -260,6 +293,8 @@ int restore_core(daemon_t *daemon, problem_t *problem)
         result = check_whole(daemon, problem);
     if (result == 0) /* only now, so that a ledger that is refused stays as it is */
         result = ledger_each(daemon->ledger, STORED_REVISION, drop_if_orphan, &restorer);
+    if (result == 0)
+        result = ledger_each(daemon->ledger, STORED_PARTY, drop_if_orphan, &restorer);
     for (known_t *known = restorer.all, *next; known; known = next) {
         next = known->next;
         free(known);

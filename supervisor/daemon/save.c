@@ -135,6 +135,23 @@ int save_allocation(void *context, allocation_t *allocation, problem_t *problem)
     return 0;
 }
 
+int save_party(void *context, party_t *party, problem_t *problem)
+{
+    const entry_t entry = {
+        .kind = STORED_PARTY,
+        .key = party->saved.serial,
+        .record = {&party->saved, sizeof party->saved},
+        .tail = {{party->members, party->saved.member_count * sizeof *party->members},
+                 {(void *)party->key, party->saved.key_length}},
+    };
+    return put(context, &party->attachment.record, &entry, problem);
+}
+
+void forget_party(void *context, party_t *party)
+{
+    ledger_drop(((daemon_t *)context)->ledger, &party->attachment.record);
+}
+
 static void forget(daemon_t *daemon, paddock_board_table_t table, attachment_t *attachment)
 {
     ledger_drop(daemon->ledger, &attachment->record);

@@ -72,6 +72,10 @@ void show_fleet_row(void *context, const fleet_t *fleet, paddock_board_fleet_t *
         .waiting = in[SERVER_EXITED],
         .outdated = tally_processes(&fleet->tally) - tally_processes(&fleet->current->tally),
         .free_slots = fleet->tally.free_slots,
+        .free_seats = fleet->tally.seating.free,
+        .held_seats = fleet->tally.seating.held,
+        .taken_seats = fleet->tally.seating.taken,
+        .open_seats = fleet->tally.seating.open,
         .wanted = fleet->wanted,
         .flags = fleet_flags(fleet),
         .failures = fleet->failure.count,
@@ -137,13 +141,19 @@ void show_server(void *context, server_t *server)
     board_set_server(daemon->board, row_take(daemon, PADDOCK_BOARD_SERVERS, &server->attachment), &row);
 }
 
-void show_allocation(daemon_t *daemon, allocation_t *allocation)
+void show_allocation(void *context, allocation_t *allocation)
 {
+    daemon_t *daemon = context;
     paddock_board_slot_t row = {
         .since_unix_ms = unix_ms(daemon, allocation->saved.since_ms),
         .server_row = row_take(daemon, PADDOCK_BOARD_SERVERS, &allocation->server->attachment),
         .slot = allocation->saved.slot,
         .released = allocation_is_released(allocation),
+        .seats = allocation->server->revision->spec->seats,
+        .held_seats = allocation->seating.held,
+        .taken_seats = allocation->seating.taken,
+        .away_seats = allocation->seating.away,
+        .open_seats = allocation->seating.open,
     };
     memcpy(row.server, allocation->server->id, sizeof row.server);
     memcpy(row.allocation, allocation->saved.id, sizeof row.allocation);

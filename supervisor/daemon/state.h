@@ -44,6 +44,7 @@ typedef struct {
     bool has_log_folder;
     char last_output[1024];
     fleet_measures_t measures;
+    uint64_t refusals[PDK_REFUSAL_KINDS]; /* of players; [n] is PADDOCK_REFUSED_MALFORMED - n */
 } fleet_extra_t;
 
 typedef struct {
@@ -63,7 +64,8 @@ typedef struct {
     pid_t pid;      /* 0 if it is not known to have run */
     pid_t lingerer; /* the member of its group that was last seen alive */
     int pidfd, watch, journal_fd;
-    uint32_t beat_interval_ms;
+    uint32_t beat_interval_ms, reconnect_ms; /* as in the cell */
+    uint32_t refusals[PDK_REFUSAL_KINDS];
     bool was_adopted;
     bool is_lingering; /* it has exited in a stop, and its group has not */
     bool is_unheard;   /* the event loop had no memory to watch it */
@@ -108,6 +110,10 @@ struct daemon {
     ledger_t *ledger;
     ledger_handle_t host_record;
     stored_host_t host;
+    ledger_handle_t key_record;
+    stored_key_t key;
+    char *sheet; /* scratch for data.c */
+    uint32_t sheet_size;
     board_t *board;
     bool board_is_short;
     rows_t rows[PADDOCK_BOARD_SLOTS + 1];

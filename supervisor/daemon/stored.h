@@ -21,6 +21,8 @@ typedef enum {
     STORED_SERVER = 5,
     STORED_ALLOCATION = 6,
     STORED_PROCESS = 7,
+    STORED_KEY = 8,
+    STORED_PARTY = 9,
 } stored_kind_t;
 
 /* Comes before each of the core's records. A tail follows the record. */
@@ -35,6 +37,12 @@ typedef struct {
     uint32_t stopping_by_signal;
     char log_dir[PATH_MAX]; /* where the running games write, whatever the configuration says by now */
 } stored_host_t;
+
+/* Signs tickets. */
+typedef struct {
+    uint32_t id;
+    unsigned char secret[32];
+} stored_key_t;
 
 /* A live record, made before anything that it names. It is used in place, so it cannot grow. */
 typedef struct {

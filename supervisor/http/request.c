@@ -2,6 +2,7 @@
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/event.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -124,4 +125,10 @@ void request_send(http_request_t *request, int status)
     request->raw = NULL;
     if (!request->in_handler)
         request_release(request);
+}
+
+bool http_caller_has_gone(const http_request_t *request)
+{
+    struct pollfd socket = {.fd = connection_of(request)->fd, .events = POLLRDHUP};
+    return poll(&socket, 1, 0) > 0;
 }

@@ -1,0 +1,87 @@
+#include "shm/cell_seats.h"
+
+#include "base/text.h"
+#include "shm/cell_access.h"
+
+/* NULL, and not entered, if there is no such seat. */
+static pdk_seat_t *enter_seat(cell_t *cell, uint32_t slot, uint32_t seat)
+{
+    const uint32_t slots = pdk_count(&cell->view, PDK_CELL_SLOTS);
+    const uint32_t seats = slots ? pdk_count(&cell->view, PDK_CELL_SEATS) / slots : 0;
+    if (slot >= slots || seat >= seats || !cell_enter(cell))
+        return NULL;
+    return cell_record(cell, PDK_CELL_SEATS, slot * seats + seat);
+}
+
+cell_seat_t cell_read_seat(cell_t *cell, uint32_t slot, uint32_t seat)
+{
+    const pdk_seat_t *shared = enter_seat(cell, slot, seat);
+    if (!shared)
+        return (cell_seat_t){0};
+    cell_seat_t reading = {.word = pdk_load64(&shared->word)};
+    reading.away_until_ms = cell_load_not_negative(&shared->away_until_ms);
+    return cell_leave(cell) ? reading : (cell_seat_t){0};
+}
+
+bool cell_swap_seat(cell_t *cell, uint32_t slot, uint32_t seat, uint64_t expected, uint64_t desired)
+{
+    pdk_seat_t *shared = enter_seat(cell, slot, seat);
+    if (!shared)
+        return false;
+    const bool swapped = pdk_swap64(&shared->word, expected, desired);
+    return cell_leave(cell) && swapped;
+}
+
+void cell_fill_seat(cell_t *cell, uint32_t slot, uint32_t seat, uint64_t ended, const cell_hold_t *hold)
+{
+    pdk_holder_t holder = {.slot_generation = hold->slot_generation};
+    char character[PADDOCK_CHARACTER_SIZE] = "", secret[PDK_SECRET_SIZE];
+    text_copy(holder.ticket, sizeof holder.ticket, hold->ticket);
+    text_copy(holder.player, sizeof holder.player, hold->player);
+    text_copy(character, sizeof character, hold->character);
+    memcpy(secret, hold->random, sizeof secret);
+    pdk_spell_secret(secret);
+
+    pdk_seat_t *shared = enter_seat(cell, slot, seat);
+    if (!shared)
+        return;
+    pdk_fill_seat(shared, ended, &holder, character, secret);
+    pdk_store64(&shared->expires_ms, (uint64_t)hold->expires_ms);
+    cell_leave(cell);
+}
+
+int cell_read_backfill(cell_t *cell, uint32_t slot, uint64_t slot_generation)
+{
+    if (slot >= pdk_count(&cell->view, PDK_CELL_BACKFILL) || !cell_enter(cell))
+        return 0;
+    const uint64_t word = pdk_load64(cell_record(cell, PDK_CELL_BACKFILL, slot));
+    if (!cell_leave(cell))
+        return 0;
+    return word >> 16 == slot_generation ? (int)(word & 0xffff) - 1 : -1;
+}
+
+bool cell_checks_tickets(cell_t *cell)
+{
+    if (!cell_enter(cell))
+        return false;
+    const pdk_admission_t *shared = cell_record(cell, PDK_CELL_ADMISSION, 0);
+    const bool checks = pdk_load32(&shared->checks_tickets) != 0;
+    return cell_leave(cell) && checks;
+}
+
+void cell_read_refusals(cell_t *cell, uint32_t refusals[PDK_REFUSAL_KINDS])
+{
+    memset(refusals, 0, PDK_REFUSAL_KINDS * sizeof *refusals);
+    if (!cell_enter(cell))
+        return;
+    const pdk_admission_t *shared = cell_record(cell, PDK_CELL_ADMISSION, 0);
+    pdk_copy_out(refusals, shared->refusals, sizeof shared->refusals);
+    cell_leave(cell);
+}
+
+void cell_mark_of(const char *id, char mark[PDK_TICKET_MARK_LENGTH])
+{
+    const size_t length = strlen(id), used = length < PDK_TICKET_MARK_LENGTH ? length : PDK_TICKET_MARK_LENGTH;
+    memset(mark, '0', PDK_TICKET_MARK_LENGTH);
+    memcpy(mark + PDK_TICKET_MARK_LENGTH - used, id + length - used, used);
+}

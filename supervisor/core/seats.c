@@ -1,0 +1,203 @@
+/* Keeps an allocation's seats in step with its cell. The ledger says who holds a seat; the cell says who has come.
+ * Every change is a swap on the seat's one word, so a hold ends either by being taken or by expiring, and never both.
+ */
+#include "core/internal.h"
+
+enum {
+    MAX_LOOKS = 4
+};
+
+bool seat_swap(core_t *core, const allocation_t *allocation, uint32_t seat, uint64_t expected, uint64_t desired)
+{
+    return EFFECT(core, swap_seat, allocation->server, allocation->saved.slot, seat, expected, desired);
+}
+
+static bool end_seat(core_t *core, const allocation_t *allocation, uint32_t seat, uint64_t word, seat_state_t ending)
+{
+    return seat_swap(core, allocation, seat, word, seat_in_state(word, ending));
+}
+
+/* Before a new allocation is committed: what the last match left is no longer anyone's. */
+void seats_clear(core_t *core, allocation_t *allocation)
+{
+    for (uint32_t seat = 0; seat < allocation->server->revision->spec->seats; seat++) {
+        uint64_t word = 0;
+        for (int looks = 0; looks < MAX_LOOKS; looks++) {
+            word = EFFECT(core, read_seat, allocation->server, allocation->saved.slot, seat).word;
+            if (seat_is_free(word))
+                break;
+            end_seat(core, allocation, seat, word, SEAT_WITHDRAWN);
+        }
+        allocation->seats[seat].word = word;
+    }
+    allocation->seats_were_read = true;
+}
+
+static bool is_held_by_us(const seat_t *seat, uint64_t word)
+{
+    return seat->hold_generation && seat->hold_generation == seat_generation(word);
+}
+
+static bool shows_a_join(const allocation_t *allocation, const seat_t *seat, uint64_t word)
+{
+    const bool is_of_this_match = is_held_by_us(seat, word) || !seat_is_free(word) ||
+                                  (allocation->seats_were_read && seat_generation(word) != seat_generation(seat->word));
+    return is_of_this_match && seat_connections(word);
+}
+
+/* The game says when a window closes, within the fleet's limit. */
+static int64_t window_end(const core_t *core, const allocation_t *allocation, const seat_t *seat,
+                          seat_reading_t reading)
+{
+    if (reading.word == seat->word)
+        return seat->window_ends_ms;
+    const int64_t limit_ms = core->now_ms + allocation->server->fleet->spec->timeouts.reconnect_ms + 1;
+    return reading.away_until_ms < limit_ms ? reading.away_until_ms : limit_ms;
+}
+
+/* Returns whether it has changed the seat, or tried to. */
+static bool look_at_seat(core_t *core, allocation_t *allocation, uint32_t number)
+{
+    seat_t *seat = &allocation->seats[number];
+    const seat_reading_t reading = EFFECT(core, read_seat, allocation->server, allocation->saved.slot, number);
+    const uint64_t word = reading.word;
+    const bool is_ours = is_held_by_us(seat, word) && !allocation_is_released(allocation);
+    allocation->has_join |= shows_a_join(allocation, seat, word);
+    seat->window_ends_ms = seat_state(word) == SEAT_AWAY ? window_end(core, allocation, seat, reading) : 0;
+    seat->word = word;
+
+    if (seat_state(word) == SEAT_CLAIMED && is_ours)
+        party_publish_again(core, allocation, number);
+    else if ((seat_state(word) == SEAT_CLAIMED || seat_state(word) == SEAT_HELD) && !is_ours)
+        end_seat(core, allocation, number, word, SEAT_WITHDRAWN);
+    else if (seat_state(word) == SEAT_HELD && seat->hold_ends_ms <= core->now_ms)
+        end_seat(core, allocation, number, word, SEAT_EXPIRED);
+    else if (seat_state(word) == SEAT_AWAY && seat->window_ends_ms <= core->now_ms)
+        end_seat(core, allocation, number, word, SEAT_LAPSED);
+    else
+        return false;
+    return true;
+}
+
+static uint32_t open_seats(core_t *core, const allocation_t *allocation, uint32_t in_use)
+{
+    const uint32_t seats = allocation->server->revision->spec->seats;
+    const int said = EFFECT(core, read_backfill, allocation);
+    uint32_t size = allocation->saved.starts_open ? seats : 0;
+    if (said >= 0)
+        size = (uint32_t)said < seats ? (uint32_t)said : seats;
+    return size > in_use && !allocation_is_released(allocation) ? size - in_use : 0;
+}
+
+/* From what was last seen. */
+void seats_count(core_t *core, allocation_t *allocation)
+{
+    revision_t *revision = allocation->server->revision;
+    seating_t seating = {0};
+    allocation->seat_deadline_ms = NEVER;
+    for (const seat_t *seat = allocation->seats; seat < allocation->seats + revision->spec->seats; seat++) {
+        if (seat_state(seat->word) == SEAT_HELD) {
+            seating.held++;
+            allocation->seat_deadline_ms = sooner(allocation->seat_deadline_ms, seat->hold_ends_ms);
+        } else if (!seat_is_free(seat->word)) {
+            seating.taken++;
+            seating.away += seat_state(seat->word) == SEAT_AWAY;
+            allocation->seat_deadline_ms = sooner(allocation->seat_deadline_ms, seat->window_ends_ms);
+        }
+    }
+    seating.free = allocation_is_released(allocation) ? 0 : revision->spec->seats - seating.held - seating.taken;
+    seating.open = open_seats(core, allocation, seating.held + seating.taken);
+    if (!seating.open)
+        list_remove(&allocation->in_open_matches);
+    else if (list_is_empty(&allocation->in_open_matches))
+        list_append(&revision->open_matches, &allocation->in_open_matches);
+    allocation->seating = seating;
+    EFFECT(core, show_allocation, allocation);
+}
+
+void seats_reconcile(core_t *core, allocation_t *allocation)
+{
+    server_t *server = allocation->server;
+    const uint32_t seats = server->revision->spec->seats;
+    if (!seats)
+        return;
+    bool has_news = false;
+    for (uint32_t seat = 0; seat < seats; seat++) {
+        int looks = 0;
+        while (looks < MAX_LOOKS && look_at_seat(core, allocation, seat))
+            looks++;
+        has_news |= looks > 0;
+        server->must_look_again |= looks == MAX_LOOKS;
+    }
+    allocation->seats_were_read = true;
+    if (allocation->has_join && !allocation->saved.joined) {
+        allocation->saved.joined = true;
+        allocation->saved.join_deadline_ms = 0;
+        allocation_save(core, allocation);
+    }
+    if (has_news)
+        EFFECT(core, announce_slot, server, allocation->saved.slot);
+    parties_drop_spent(core, allocation);
+    seats_count(core, allocation);
+}
+
+/* A game that never checks a ticket never takes a seat either, however full it is. So unless the admin has set the
+ * deadline, it needs proof that the game would have said. */
+bool seats_were_never_taken(core_t *core, allocation_t *allocation)
+{
+    server_t *server = allocation->server;
+    if (sooner(NEVER, allocation->saved.join_deadline_ms) > core->now_ms)
+        return false;
+    allocation->saved.join_deadline_ms = 0;
+    server->revision->checks_tickets |= EFFECT(core, checks_tickets, server);
+    if (server->revision->checks_tickets)
+        return true;
+    return server->fleet->spec->join_timeout_is_set && !EFFECT(core, read_players, server);
+}
+
+seat_state_t core_member_state(const party_t *party, const member_record_t *member)
+{
+    const uint64_t word = party->allocation->seats[member->seat].word;
+    return seat_generation(word) == member->generation ? seat_state(word) : SEAT_FREE;
+}
+
+void core_refresh_seats(core_t *core, allocation_t *allocation, int64_t now_ms)
+{
+    core->now_ms = now_ms;
+    if (!allocation->server->revision->spec->seats)
+        return;
+    seats_reconcile(core, allocation);
+    server_update(core, allocation->server);
+}
+
+seat_state_t core_withdraw_hold(core_t *core, allocation_t *allocation, const char *player, int64_t now_ms)
+{
+    core_refresh_seats(core, allocation, now_ms);
+    const int seat = seats_find_player(core, allocation, player);
+    if (seat < 0 || seat_is_free(allocation->seats[seat].word))
+        return SEAT_FREE;
+    const uint64_t word = allocation->seats[seat].word;
+    const bool withdrawn =
+        seat_state(word) == SEAT_HELD && end_seat(core, allocation, (uint32_t)seat, word, SEAT_WITHDRAWN);
+    if (withdrawn)
+        EFFECT(core, announce_slot, allocation->server, allocation->saved.slot);
+    core_refresh_seats(core, allocation, now_ms);
+    return withdrawn ? SEAT_WITHDRAWN : SEAT_TAKEN;
+}
+
+/* The seat that the player has or holds; else the one that the player was kicked from; else -1. */
+int seats_find_player(const core_t *core, const allocation_t *allocation, const char *player)
+{
+    const uint64_t hash = hash_text(core->hash_seed, player);
+    int kicked_from = -1;
+    for (uint32_t number = 0; number < allocation->server->revision->spec->seats; number++) {
+        const seat_t *seat = &allocation->seats[number];
+        if (seat->player_hash != hash || !is_held_by_us(seat, seat->word))
+            continue;
+        if (!seat_is_free(seat->word))
+            return (int)number;
+        if (seat_state(seat->word) == SEAT_KICKED)
+            kicked_from = (int)number;
+    }
+    return kicked_from;
+}
