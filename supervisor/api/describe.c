@@ -38,6 +38,8 @@ json_t *describe_fleet(const paddock_board_fleet_t *fleet)
         {"draining", json_integer(fleet->draining)}, {"stopping", json_integer(fleet->stopping)},
         {"waiting", json_integer(fleet->waiting)}, {"held", json_integer(fleet->held)},
         {"outdated", json_integer(fleet->outdated)}, {"free_slots", json_integer(fleet->free_slots)},
+        {"free_seats", json_integer(fleet->free_seats)}, {"held_seats", json_integer(fleet->held_seats)},
+        {"taken_seats", json_integer(fleet->taken_seats)}, {"open_seats", json_integer(fleet->open_seats)},
         {"problem", json_optional_text(fleet->problem)}, {"failures", json_integer(fleet->failures)},
         {"retry_at_unix_ms", json_optional_integer(fleet->retry_at_unix_ms)},
         {"failed_server", json_optional_text(fleet->failed_server)},

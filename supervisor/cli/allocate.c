@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "cli/call.h"
+#include "cli/options.h"
 #include "cli/output.h"
 #include "cli/table.h"
 
@@ -18,6 +19,21 @@ static void add_ports(table_t *table, json_t *ports)
         snprintf(text + used, sizeof(text) - used, "%s%s=%d", used ? "," : "", name, (int)json_integer_value(port));
     }
     table_text(table, json_object_size(ports) > 1 ? text : "");
+}
+
+static int print_tickets(const json_t *seats)
+{
+    static const table_column_t columns[] = {{.title = "PLAYER"}, {.title = "TICKET"}};
+    if (json_array_size(seats) == 0)
+        return EXIT_DONE;
+    table_t table;
+    table_open(&table, columns, COUNT_OF(columns));
+    for (size_t i = 0; i < json_array_size(seats); i++) {
+        table_text(&table, call_text(json_array_get(seats, i), "player"));
+        table_text(&table, call_text(json_array_get(seats, i), "ticket"));
+    }
+    putchar('\n');
+    return table_print(&table, stdout);
 }
 
 static int print_allocation(const json_t *allocation)
@@ -39,17 +55,51 @@ static int print_allocation(const json_t *allocation)
     else
         table_text(&table, address);
     add_ports(&table, json_object_get(allocation, "ports"));
-    return table_print(&table, stdout);
+    int status = table_print(&table, stdout);
+    return status == EXIT_DONE ? print_tickets(json_object_get(allocation, "seats")) : status;
+}
+
+/* NULL if an id is not UTF-8. */
+static json_t *list_players(const invocation_t *invocation)
+{
+    json_t *players = json_array();
+    for (int i = 0; i < invocation->player_count; i++) {
+        if (json_array_append_new(players, json_string(invocation->players[i])) < 0) {
+            json_decref(players);
+            return NULL;
+        }
+    }
+    return players;
+}
+
+static call_t make_order(const invocation_t *invocation, int64_t wait_ms)
+{
+    call_t call = call_post("/v1/allocations");
+    call.wait_ms = wait_ms;
+    call_set_text(&call, "fleet", invocation->operands[0]);
+    call_set_text(&call, "key", invocation->options[OPTION_KEY]);
+    call_set_text(&call, "context", invocation->options[OPTION_CONTEXT]);
+    call_set_text(&call, "version", invocation->options[OPTION_GAME_VERSION]);
+    if (wait_ms)
+        call_set(&call, "wait_ms", json_integer(wait_ms));
+    if (invocation->player_count)
+        call_set(&call, "players", list_players(invocation));
+    if (invocation->options[OPTION_BACKFILL])
+        call_set(&call, "backfill", json_true());
+    return call;
 }
 
 static int allocate(const invocation_t *invocation)
 {
-    call_t call = call_post("/v1/allocations");
-    call_set_text(&call, "fleet", invocation->operands[0]);
-    call_set_text(&call, "key", invocation->options[OPTION_KEY]);
-    call_set_text(&call, "context", invocation->options[OPTION_CONTEXT]);
+    int64_t wait_ms = 0;
+    int status = options_read_duration(invocation, OPTION_WAIT_FOR_SLOT, &wait_ms);
+    if (status != EXIT_DONE)
+        return status;
+    if (invocation->options[OPTION_BACKFILL] && !invocation->player_count)
+        return options_refuse(invocation->command, "--backfill needs a --player to seat");
+    call_t call = make_order(invocation, wait_ms);
     json_t *allocation;
-    int status = call_send(invocation, &call, &allocation);
+    status = call_send(invocation, &call, &allocation);
     if (status == EXIT_DONE)
         status = invocation->options[OPTION_JSON] ? output_json(json_incref(allocation)) : print_allocation(allocation);
     json_decref(allocation);
@@ -75,10 +125,13 @@ static int release(const invocation_t *invocation)
 
 const command_t command_allocate = {
     .name = "allocate",
-    .synopsis = "FLEET [--key KEY] [--context TEXT] [--json]",
+    .synopsis =
+        "FLEET [--key KEY] [--context TEXT] [--game-version TEXT] [--wait TIME] [--player ID]... [--backfill] [--json]",
     .summary = "take a slot for a match",
-    .details = "Takes a free slot in the fleet, and prints the allocation's id and where players connect.",
-    .options = TAKES(KEY) | TAKES(CONTEXT) | TAKES(JSON),
+    .details = "Takes a free slot in the fleet, and prints the allocation's id, where players connect\n"
+               "and each player's ticket.",
+    .options = TAKES(KEY) | TAKES(CONTEXT) | TAKES(GAME_VERSION) | TAKES(WAIT_FOR_SLOT) | TAKES(PLAYER) |
+               TAKES(BACKFILL) | TAKES(JSON),
     .min_operands = 1,
     .max_operands = 1,
     .run = allocate,

@@ -7,7 +7,8 @@
 #include "os/runtime_dir.h"
 
 enum {
-    TIMEOUT_MS = 60 * 1000
+    TIMEOUT_MS = 60 * 1000,
+    LONGEST_WAIT_MS = 24 * 3600 * 1000, /* far past what the supervisor accepts */
 };
 
 static int report_failure(int error, const char *dir, const problem_t *problem)
@@ -78,8 +79,12 @@ void call_set_text(call_t *call, const char *field, const char *text)
 int call_send(const invocation_t *invocation, call_t *call, json_t **answer)
 {
     json_t *body = NULL;
-    http_call_t request = {.method = call->method, .path = call->path, .body = call->body, .timeout_ms = TIMEOUT_MS};
-    int status = call->bad_field ? output_fail(EXIT_USAGE, "the %s is not valid UTF-8", call->bad_field)
+    http_call_t request = {.method = call->method,
+                           .path = call->path,
+                           .body = call->body,
+                           .timeout_ms =
+                               TIMEOUT_MS + (int)(call->wait_ms < LONGEST_WAIT_MS ? call->wait_ms : LONGEST_WAIT_MS)};
+    int status = call->bad_field ? output_fail(EXIT_USAGE, "the text for \"%s\" is not valid UTF-8", call->bad_field)
                                  : exchange(invocation, request, &body);
     json_decref(call->body);
     if (answer)

@@ -8,6 +8,7 @@ typedef struct {
     const char *path;
     http_method_t method;
     json_t *body;
+    int64_t wait_ms;       /* how long the supervisor was asked to hold its answer back */
     const char *bad_field; /* one that could not be set */
 } call_t;
 

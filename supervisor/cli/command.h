@@ -11,6 +11,10 @@ enum {
     EXIT_NO_SUPERVISOR = 3,
 };
 
+enum {
+    INVOCATION_MAX_PLAYERS = 1000 /* the most seats that a match can have */
+};
+
 /* In the order that help lists them. */
 typedef enum {
     OPTION_CONFIG,
@@ -18,6 +22,10 @@ typedef enum {
     OPTION_BINARY,
     OPTION_KEY,
     OPTION_CONTEXT,
+    OPTION_GAME_VERSION,
+    OPTION_WAIT_FOR_SLOT,
+    OPTION_PLAYER,
+    OPTION_BACKFILL,
     OPTION_HOST,
     OPTION_NOW,
     OPTION_DEADLINE,
@@ -40,7 +48,9 @@ typedef struct command command_t;
 
 typedef struct {
     const command_t *command;
-    const char *options[OPTION_COUNT]; /* NULL when absent; "" for a switch */
+    const char *options[OPTION_COUNT];           /* NULL when absent; "" for a switch */
+    const char *players[INVOCATION_MAX_PLAYERS]; /* each --player */
+    int player_count;
     char **operands;
     int operand_count;
     char **argv; /* as the program got it */

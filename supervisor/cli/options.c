@@ -25,6 +25,10 @@ static const struct {
     [OPTION_BINARY] = {"binary", 0, "FILE", "the program to change to, if not the one at the same path"},
     [OPTION_KEY] = {"key", 0, "KEY", "the same key gets the same allocation, while that lives"},
     [OPTION_CONTEXT] = {"context", 0, "TEXT", "handed to the game with the allocation; up to 8 KiB"},
+    [OPTION_GAME_VERSION] = {"game-version", 0, "TEXT", "only a server of this version"},
+    [OPTION_WAIT_FOR_SLOT] = {"wait", 0, "TIME", "wait this long for a slot, if none is free"},
+    [OPTION_PLAYER] = {"player", 0, "ID", "hold a seat for this player; repeat it for a party"},
+    [OPTION_BACKFILL] = {"backfill", 0, NULL, "seat the players in a running match, if one has room"},
     [OPTION_HOST] = {"host", 0, NULL, "the target is the whole host"},
     [OPTION_NOW] = {"now", 0, NULL, "do not wait for matches to end"},
     [OPTION_DEADLINE] = {"deadline", 0, "TIME", "end the matches that are left after this long, such as 10m"},
@@ -127,6 +131,11 @@ int options_parse(int count, char **words, invocation_t *invocation)
         if (OPTIONS[option].value && !optarg[0] && option != OPTION_CONTEXT)
             return options_refuse(invocation->command, "--%s cannot be empty", OPTIONS[option].name);
         invocation->options[option] = OPTIONS[option].value ? optarg : "";
+        if (option == OPTION_PLAYER && invocation->player_count == INVOCATION_MAX_PLAYERS)
+            return options_refuse(invocation->command, "--player can be given %d times at most",
+                                  INVOCATION_MAX_PLAYERS);
+        if (option == OPTION_PLAYER)
+            invocation->players[invocation->player_count++] = optarg;
     }
     invocation->operands = words + optind;
     invocation->operand_count = count - optind;
@@ -167,6 +176,6 @@ void options_print_help(const command_t *command)
             snprintf(letter, sizeof(letter), "-%c,", OPTIONS[option].letter);
         snprintf(name, sizeof(name), "--%s %s", OPTIONS[option].name,
                  OPTIONS[option].value ? OPTIONS[option].value : "");
-        printf("  %3s %-16s %s\n", letter, name, OPTIONS[option].help);
+        printf("  %3s %-19s %s\n", letter, name, OPTIONS[option].help);
     }
 }

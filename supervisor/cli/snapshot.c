@@ -167,3 +167,20 @@ const paddock_counter_value_t *snapshot_players(const snapshot_server_t *server)
             return &server->row.counters[i];
     return NULL;
 }
+
+snapshot_seats_t snapshot_fleet_seats(const paddock_board_fleet_t *fleet)
+{
+    return (snapshot_seats_t){fleet->free_seats + fleet->held_seats + fleet->taken_seats, fleet->taken_seats,
+                              fleet->held_seats};
+}
+
+snapshot_seats_t snapshot_server_seats(const snapshot_server_t *server)
+{
+    snapshot_seats_t seats = {0};
+    for (size_t i = 0; i < server->slot_count; i++) {
+        seats.all += server->slots[i].seats;
+        seats.taken += server->slots[i].taken_seats;
+        seats.held += server->slots[i].held_seats;
+    }
+    return seats;
+}

@@ -33,5 +33,13 @@ const snapshot_server_t *snapshot_find_server(const snapshot_t *snapshot, const 
 /* Whether `name`, an id or FLEET/INDEX, means this server. */
 bool snapshot_names_server(const char *name, const char *id, const char *fleet, uint32_t index);
 
+/* In live matches. The away count as taken. */
+typedef struct {
+    uint32_t all, taken, held;
+} snapshot_seats_t;
+
+snapshot_seats_t snapshot_fleet_seats(const paddock_board_fleet_t *fleet);
+snapshot_seats_t snapshot_server_seats(const snapshot_server_t *server);
+
 /* NULL if the server has no `players` counter. */
 const paddock_counter_value_t *snapshot_players(const snapshot_server_t *server);

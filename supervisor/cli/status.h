@@ -18,3 +18,6 @@ const char *status_host_state(const paddock_board_host_t *host);
 
 /* In whole seconds, and never below zero: the wall clock may have stepped. */
 quantity_text_t status_span(int64_t from_ms, int64_t to_ms);
+
+/* TAKEN+HELD/ALL, as in 3+2/8 or 3/8; "" if there are none. */
+quantity_text_t status_seats(snapshot_seats_t seats);

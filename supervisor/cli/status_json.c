@@ -50,8 +50,12 @@ static json_t *describe_allocations(const snapshot_server_t *server)
     for (size_t i = 0; i < server->slot_count; i++) {
         const paddock_board_slot_t *slot = &server->slots[i];
         append(&allocations,
-               json_pack("{s:o,s:I,s:I,s:b}", "id", json_printable(slot->allocation), "slot", (json_int_t)slot->slot,
-                         "since_unix_ms", (json_int_t)slot->since_unix_ms, "released", slot->released != 0));
+               JSON_OBJECT_OF(
+                   {"id", json_printable(slot->allocation)}, {"slot", json_integer(slot->slot)},
+                   {"since_unix_ms", json_integer(slot->since_unix_ms)}, {"released", json_boolean(slot->released)},
+                   {"seats", json_integer(slot->seats)}, {"held_seats", json_integer(slot->held_seats)},
+                   {"taken_seats", json_integer(slot->taken_seats)}, {"away_seats", json_integer(slot->away_seats)},
+                   {"open_seats", json_integer(slot->open_seats)}));
     }
     return allocations;
 }

@@ -54,6 +54,15 @@ static void print_network(const snapshot_t *snapshot, int64_t now_unix_ms, FILE 
     }
 }
 
+quantity_text_t status_seats(snapshot_seats_t seats)
+{
+    quantity_text_t text = {""};
+    if (seats.all)
+        snprintf(text.text, sizeof(text.text), "%u%s%.0u/%u", seats.taken, seats.held ? "+" : "", seats.held,
+                 seats.all);
+    return text;
+}
+
 static void add_unless_zero(table_t *table, uint32_t count)
 {
     table_format(table, "%.0u", count); /* this precision prints nothing for 0 */
@@ -62,10 +71,10 @@ static void add_unless_zero(table_t *table, uint32_t count)
 static int print_fleets(const snapshot_t *snapshot, FILE *stream)
 {
     static const table_column_t columns[] = {
-        {"FLEET", false, false},   {"VERSION", false, true},   {"STATE", false, false},    {"WANTED", true, false},
-        {"STARTING", true, false}, {"READY", true, false},     {"ALLOCATED", true, false}, {"RESERVED", true, true},
-        {"DRAINING", true, false}, {"STOPPING", true, true},   {"WAITING", true, true},    {"HELD", true, true},
-        {"OUTDATED", true, true},  {"FREE SLOTS", true, false}};
+        {"FLEET", false, false},   {"VERSION", false, true},    {"STATE", false, false},    {"WANTED", true, false},
+        {"STARTING", true, false}, {"READY", true, false},      {"ALLOCATED", true, false}, {"RESERVED", true, true},
+        {"DRAINING", true, false}, {"STOPPING", true, true},    {"WAITING", true, true},    {"HELD", true, true},
+        {"OUTDATED", true, true},  {"FREE SLOTS", true, false}, {"SEATS", true, true},      {"OPEN SEATS", true, true}};
     table_t table;
     table_open(&table, columns, COUNT_OF(columns));
     for (size_t i = 0; i < snapshot->fleet_count; i++) {
@@ -84,6 +93,8 @@ static int print_fleets(const snapshot_t *snapshot, FILE *stream)
         add_unless_zero(&table, fleet->held);
         add_unless_zero(&table, fleet->outdated);
         table_format(&table, "%u", fleet->free_slots);
+        table_text(&table, status_seats(snapshot_fleet_seats(fleet)).text);
+        add_unless_zero(&table, fleet->open_seats);
     }
     return table_print(&table, stream);
 }
@@ -132,6 +143,7 @@ static void add_server(table_t *table, const snapshot_t *snapshot, const snapsho
     add_unless_zero(table, (uint32_t)row->pid);
     add_ports(table, row);
     table_format(table, "%zu/%u", server->slot_count, server->revision->slots);
+    table_text(table, status_seats(snapshot_server_seats(server)).text);
     add_players(table, snapshot_players(server));
     table_text(table, usage.known ? duration_format((int64_t)usage.cpu_ms).text : "");
     table_text(table, usage.known ? size_format(usage.memory_bytes).text : "");
@@ -143,8 +155,9 @@ static int print_servers(const snapshot_t *snapshot, int64_t now_unix_ms, FILE *
 {
     static const table_column_t columns[] = {
         {"SERVER", false, false}, {"INDEX", false, false}, {"VERSION", false, true}, {"STATE", false, false},
-        {"PID", true, false},     {"PORTS", false, true},  {"SLOTS", true, false},   {"PLAYERS", true, true},
-        {"CPU", true, false},     {"MEMORY", true, false}, {"AGE", true, false},     {"CAUSE", false, true}};
+        {"PID", true, false},     {"PORTS", false, true},  {"SLOTS", true, false},   {"SEATS", true, true},
+        {"PLAYERS", true, true},  {"CPU", true, false},    {"MEMORY", true, false},  {"AGE", true, false},
+        {"CAUSE", false, true}};
     table_t table;
     table_open(&table, columns, COUNT_OF(columns));
     for (size_t i = 0; i < snapshot->server_count; i++)

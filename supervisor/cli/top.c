@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "cli/options.h"
+#include "cli/output.h"
 #include "cli/top_view.h"
 
 enum {
@@ -138,7 +139,8 @@ static int top(const invocation_t *invocation)
     screen_close();
     free(view.rows);
     top_model_free(&model);
-    return status;
+    /* What was said on the full screen has gone with it. */
+    return status == EXIT_DONE ? status : output_fail(status, "cannot copy the board: it is torn, or memory is short");
 }
 
 const command_t command_top = {

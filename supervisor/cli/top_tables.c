@@ -104,6 +104,7 @@ static void fill_fleet_row(const void *context, size_t row, screen_cell_t *cells
     set_count(&cells[FLEET_READY], INK_GOOD, fleet->ready);
     set_count(&cells[FLEET_ALLOCATED], INK_BUSY, fleet->allocated);
     set_count(&cells[FLEET_DRAINING], INK_WARNING, fleet->draining);
+    screen_set(&cells[FLEET_SEATS], INK_PLAIN, "%s", status_seats(snapshot_fleet_seats(fleet)).text);
     describe_capacity(fleet, &model->fleet_loads[row], cells);
     top_describe_load(&model->fleet_loads[row], &cells[FLEET_PLAYERS]);
 }
@@ -136,6 +137,7 @@ static void fill_server_row(const void *context, size_t number, screen_cell_t *c
     if (row->port_count)
         screen_set(&cells[TOP_PORT], INK_PLAIN, "%u", row->ports[0]);
     set_share(&cells[TOP_SLOTS], entry->load.used_slots, revision->slots);
+    screen_set(&cells[TOP_SEATS], INK_PLAIN, "%s", status_seats(snapshot_server_seats(entry->server)).text);
     top_describe_load(&entry->load, &cells[TOP_PLAYERS]);
     if (row->started_unix_ms)
         screen_set(&cells[TOP_AGE], INK_PLAIN, "%s",
@@ -160,6 +162,12 @@ static int compare_places(const top_server_t *a, const top_server_t *b)
     return compare_numbers(a->server - b->server, 0);
 }
 
+static int64_t used_seats(const top_server_t *entry)
+{
+    snapshot_seats_t seats = snapshot_server_seats(entry->server);
+    return (int64_t)seats.taken + seats.held;
+}
+
 static int compare_in(top_column_t column, const top_server_t *a, const top_server_t *b)
 {
     const paddock_board_server_t *first = &a->server->row, *second = &b->server->row;
@@ -176,6 +184,8 @@ static int compare_in(top_column_t column, const top_server_t *a, const top_serv
         return compare_numbers(first->ports[0], second->ports[0]);
     case TOP_SLOTS:
         return compare_numbers(a->load.used_slots, b->load.used_slots);
+    case TOP_SEATS:
+        return compare_numbers(used_seats(a), used_seats(b));
     case TOP_PLAYERS:
         return compare_numbers(a->load.players, b->load.players);
     case TOP_CPU:

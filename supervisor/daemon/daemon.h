@@ -1,7 +1,9 @@
-/* The supervisor as a program. Each call returns an exit status. */
+/* The supervisor as a program. Each way in returns an exit status. */
 #pragma once
 
 #include <stdbool.h>
+
+#include "core/spec.h"
 
 enum {
     DAEMON_SPARE_DESCRIPTORS = 48 /* kept for the API and the supervisor's own files */
@@ -21,3 +23,6 @@ int daemon_probe(const daemon_options_t *options);
 
 /* For the service manager, after the supervisor has gone: finishes a stop that was cut short. */
 int daemon_after_exit(const daemon_options_t *options);
+
+/* What the cell of one such server takes in /dev/shm. */
+uint64_t daemon_cell_bytes(const fleet_spec_t *spec);

@@ -113,3 +113,35 @@ def test_a_games_output_cannot_drive_the_terminal_through_status(supervisor):
     supervisor.start({"arena": puppet("say \x1b[2Jboom", "exit 1")})
     text = supervisor.wait_until(lambda: "boom" in (text := supervisor.cli("status").stdout) and text)
     assert "\x1b" not in text + supervisor.output()
+
+
+def test_allocate_seats_a_party_and_status_counts_the_seats(supervisor):
+    supervisor.run({"arena": puppet(count=2, seats=8)})
+    assert "SEATS" not in supervisor.cli("status").stdout and supervisor.fleet("arena")["held_seats"] == 0
+    request = ["allocate", "arena", "--key", "k", "--backfill", "--player", "ada", "--player", "bo"]
+    text = supervisor.cli(*request).stdout
+    match = json.loads(supervisor.cli(*request, "--json").stdout)
+    assert [seat["player"] for seat in match["seats"]] == ["ada", "bo"]
+    assert [line.split() for line in text.splitlines()[-2:]] == [[s["player"], s["ticket"]] for s in match["seats"]]
+    assert match["id"] in supervisor.cli("allocate", "arena", "--backfill", "--player", "cy").stdout
+
+    supervisor.wait_until(lambda: supervisor.cli("status").stdout.count(" 0+3/8 ") == 2, "the seats in status")
+    counts = {"held_seats": 3, "taken_seats": 0, "open_seats": 5}
+    assert supervisor.fleet("arena").items() >= {**counts, "free_seats": 5}.items()
+    assert supervisor.server(match["server"])["allocations"][0].items() >= {**counts, "seats": 8}.items()
+
+
+def test_allocate_chooses_a_version_and_waits(supervisor):
+    supervisor.run({"arena": puppet(version="2")})
+    supervisor.cli("allocate", "arena", "--game-version", "1", status=1)
+    first = json.loads(supervisor.cli("allocate", "arena", "--game-version", "2", "--json").stdout)
+    waiter, output = supervisor.cli_in_background("allocate", "arena", "--wait", "20s")
+    assert "no_capacity" in supervisor.cli("allocate", "arena", "--wait", "200ms", status=1).stderr
+    supervisor.release(first)
+    assert waiter.wait(20) == 0 and first["server"] in output.read_text()
+
+
+@pytest.mark.parametrize("options", [["--backfill"], ["--wait", "soon"], ["--player", ""], ["--player", "\udcff"],
+                                     ["--player=p"] * 1001])
+def test_allocate_refuses_wrong_options(supervisor, options):
+    assert supervisor.cli("allocate", "arena", *options, status=2).stderr

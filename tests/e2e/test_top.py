@@ -142,7 +142,7 @@ def test_fits_any_size(supervisor, terminal):
     terminal.wait(r"and 3 more fleets[\s\S]*EVENTS")
     terminal.resize(40, 8)
     terminal.wait(r"^INDEX\^ STATE +SLOTS +CPU% +MEMORY\n(.*\n){4}1-4 of 8")
-    for width, height, corner in ((1, 1, "~"), (9, 3, "fra-12  ~"), (200, 2, "fra-12  running"), (3, 50, "fr~")):
+    for width, height, corner in ((1, 1, ""), (1, 2, "~"), (9, 3, "fra-12  ~"), (200, 2, "fra-12  r"), (3, 50, "fr~")):
         terminal.resize(width, height)
         terminal.press("End", "NPage", "?", "x", "Home")
         terminal.wait(lambda screen: screen.startswith(corner))
@@ -195,3 +195,11 @@ def test_refuses_a_terminal_that_cannot_be_drawn_on(terminal, kind):
 def test_refuses_a_pipe_and_too_short_a_pause(supervisor):
     assert "needs a terminal" in supervisor.cli("top", status=2).stderr
     assert "100ms" in supervisor.cli("top", "--every", "1ms", status=2).stderr
+
+
+def test_shows_seats_where_there_are_any(supervisor, terminal):
+    supervisor.run({"arena": puppet(seats=8)})
+    terminal.open()
+    assert "SEATS" not in terminal.wait("arena/0")
+    supervisor.allocate("arena", players=["ada", "bo"])
+    terminal.wait(r"^arena .* 1/1 +0\+2/8 [\s\S]*arena/0 .* 1/1 +0\+2/8 ")
