@@ -5,6 +5,13 @@
 #include "api/render.h"
 #include "base/clock.h"
 
+/* A name that no fleet has must not become a label. */
+static fleet_measures_t *measures_for(api_t *api, const order_t *order)
+{
+    const fleet_t *fleet = order->wanted.fleet ? core_find_fleet(api->core, order->wanted.fleet) : NULL;
+    return fleet ? api->services->measures(fleet) : &api->without_fleet;
+}
+
 static void reply(api_t *api, const order_t *order, allocate_result_t result, const placement_t *placement,
                   const problem_t *problem)
 {
@@ -20,6 +27,12 @@ static void reply(api_t *api, const order_t *order, allocate_result_t result, co
         [ALLOCATE_NO_SEATS] = {409, "no_seats"},
         [ALLOCATE_FAILED] = {503, "unavailable"},
     };
+    if (result == ALLOCATE_DONE)
+        measure_allocation_time(api->services->measures(placement->allocation->server->fleet),
+                                clock_monotonic_us() - order->read_us);
+    else if (answers[result].code)
+        measure_refusal(measures_for(api, order), answers[result].code);
+
     if (answers[result].code)
         http_reply_error(order->request, answers[result].status, answers[result].code, "%s", problem->text);
     else
@@ -31,7 +44,7 @@ void route_allocate(http_request_t *request, void *context)
     json_t *body = http_body_object(request, NULL);
     if (!body)
         return;
-    order_t order = {.request = request, .reply = reply};
+    order_t order = {.request = request, .reply = reply, .read_us = clock_monotonic_us()};
     problem_t problem;
     if (order_read(&order, body, &problem) == 0) {
         order_place(context, &order);
@@ -103,7 +116,8 @@ void route_hold_seats(http_request_t *request, void *context)
     allocation_t *allocation = body ? find_or_refuse(api, request) : NULL;
     if (!allocation)
         return;
-    order_t order = {.request = request};
+    order_t order = {
+        .request = request, .wanted.fleet = allocation->server->fleet->saved.name, .read_us = clock_monotonic_us()};
     placement_t placement;
     problem_t problem;
     if (order_read_party(&order, body, &problem) < 0)

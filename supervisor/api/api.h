@@ -43,6 +43,7 @@ typedef struct {
     event_ring_t (*event_ring)(void *context);
     bool (*event_after)(void *context, uint64_t sequence, paddock_board_event_t *event);
     fleet_measures_t *(*measures)(const fleet_t *fleet);
+    const uint64_t *(*admission_refusals)(const fleet_t *fleet); /* [n] is PADDOCK_REFUSED_MALFORMED - n */
     int (*pid_of)(const server_t *server);
     bool (*upstream_row)(void *context, uint32_t number, paddock_board_upstream_t *row); /* false past the last */
     void (*sign_ticket)(void *context, const party_t *party, const member_record_t *member,

@@ -101,6 +101,48 @@ static void write_allocation_time(exposition_t *out, const subject_t *subject, c
     expose_histogram(out, &subject->measures->allocation_time, allocation_bounds_us);
 }
 
+static void write_demand(exposition_t *out, const subject_t *subject, const char *field)
+{
+    (void)field;
+    expose_sample(out, NULL, subject->fleet->demand);
+}
+
+static bool has_seats(const fleet_t *fleet)
+{
+    list_for_each (node, &fleet->revisions)
+        if (container_of(node, revision_t, in_fleet)->spec->seats)
+            return true;
+    return false;
+}
+
+static void write_seats(exposition_t *out, const subject_t *subject, const char *field)
+{
+    (void)field;
+    const seating_t *seating = &subject->fleet->tally.seating;
+    if (!has_seats(subject->fleet))
+        return;
+    expose_sample(out, LABELS("state", "free"), seating->free);
+    expose_sample(out, LABELS("state", "held"), seating->held);
+    expose_sample(out, LABELS("state", "taken"), seating->taken);
+}
+
+#define REASON(refusal) [PADDOCK_REFUSED_MALFORMED - PADDOCK_REFUSED_##refusal]
+
+static void write_admission_refusals(exposition_t *out, const subject_t *subject, const char *field)
+{
+    static const char *const reasons[] = {
+        REASON(MALFORMED) = "malformed", REASON(UNKNOWN) = "unknown",   REASON(OTHER_SERVER) = "other_server",
+        REASON(EXPIRED) = "expired",     REASON(USED) = "used",         REASON(DUPLICATE) = "duplicate",
+        REASON(FULL) = "full",           REASON(STOPPING) = "stopping", REASON(PROTOCOL) = "protocol",
+        REASON(CONTENT) = "content",     REASON(BY_GAME) = "by_game",   REASON(KICKED) = "kicked",
+        REASON(NO_MATCH) = "no_match",
+    };
+    (void)field;
+    const uint64_t *counts = subject->api->services->admission_refusals(subject->fleet);
+    for (size_t i = 0; has_seats(subject->fleet) && i < COUNT_OF(reasons); i++)
+        expose_sample(out, LABELS("reason", reasons[i]), (double)counts[i]);
+}
+
 static const family_t fleet_families[] = {
     {"paddock_fleet_info", "gauge", "The fleet's configured version, and its state.", write_fleet_info, "state"},
     {"paddock_servers", "gauge", "Servers by state.", write_servers, NULL},
@@ -108,6 +150,8 @@ static const family_t fleet_families[] = {
     {"paddock_servers_outdated", "gauge", "Servers of an earlier revision.", write_field, "outdated"},
     {"paddock_servers_startable", "gauge", "Further servers that could be started.", write_field, "can_start"},
     {"paddock_slots", "gauge", "Slots that can be allocated now, and slots with a match.", write_slots, NULL},
+    {"paddock_seats", "gauge", "Seats in matches, by state.", write_seats, NULL},
+    {"paddock_waiting_requests", "gauge", "Callers that wait for a slot.", write_demand, NULL},
     {"paddock_game_value", "gauge", "A game's counter, summed over the fleet.", write_counters, "count"},
     {"paddock_game_capacity", "gauge", "The capacity of a game's counter, summed over the fleet.", write_counters,
      "capacity"},
@@ -115,8 +159,10 @@ static const family_t fleet_families[] = {
      write_allocations, NULL},
     {"paddock_allocation_refusals_total", "counter", "Refused requests for a slot or seats, by error code.",
      write_refusals, "no_capacity"},
-    {"paddock_allocation_duration_seconds", "histogram", "From a request to its new allocation, with any wait.",
+    {"paddock_allocation_duration_seconds", "histogram", "From reading a request to granting it, with any wait.",
      write_allocation_time, NULL},
+    {"paddock_admission_refusals_total", "counter", "Players that the game turned away, by reason.",
+     write_admission_refusals, NULL},
     {"paddock_server_start_duration_seconds", "histogram", "From starting a server until it is ready.",
      write_start_time, NULL},
     {"paddock_server_exits_total", "counter", "Exits by cause.", write_exits, NULL},

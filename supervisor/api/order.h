@@ -23,6 +23,7 @@ struct order {
     order_reply_t *reply;
     allocation_request_t wanted; /* its text is borrowed from the request's body */
     int64_t wait_ms;
+    int64_t read_us; /* when its request had been read, for the metrics */
     arena_t *arena; /* made when first needed */
 };
 

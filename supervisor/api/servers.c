@@ -1,12 +1,14 @@
 /* /v1/servers. Nothing here depends on the caller's scope, so nothing here may hold a key, a context or a ticket. */
 #include "api/events.h"
 #include "api/query.h"
+#include "api/render.h"
 #include "api/routes.h"
 #include "base/text.h"
 #include "http/json.h"
 
 enum {
-    MAX_LISTED = 2000, /* bounds the time for which a list holds up the loop */
+    MAX_LISTED = 2000, /* these two bound the time for which a list holds up the loop */
+    MAX_ENTRIES = 50000,
     CURSOR_SIZE = SPEC_NAME_SIZE + 16,
 };
 
@@ -17,32 +19,13 @@ typedef struct {
     uint64_t limit;
     const fleet_t *first_fleet; /* NULL: from the start */
     uint64_t first_index;
+    json_t *servers; /* NULL once memory has run out */
+    size_t entries;
 } listing_t;
 
 static json_t *render_time(const api_t *api, int64_t monotonic_ms)
 {
     return monotonic_ms ? json_integer(monotonic_ms + api->host->unix_offset_ms) : json_null();
-}
-
-static json_t *render_ports(const server_t *server)
-{
-    const fleet_spec_t *spec = server->revision->spec;
-    json_t *ports = json_object();
-    for (uint32_t i = 0; i < spec->port_count; i++)
-        json_object_set_new(ports, spec->ports[i].name, json_integer(server->saved.ports[i]));
-    return ports;
-}
-
-static json_t *render_counters(const api_t *api, const server_t *server)
-{
-    paddock_counter_value_t values[PADDOCK_MAX_COUNTERS];
-    const uint32_t count = api->services->read_counters(api->context, server, values);
-    json_t *counters = json_object();
-    for (uint32_t i = 0; i < count; i++)
-        json_object_set_new(
-            counters, server->revision->spec->counters[i].name,
-            JSON_OBJECT_OF({"count", json_integer(values[i].count)}, {"capacity", json_integer(values[i].capacity)}));
-    return counters;
 }
 
 static json_t *render_allocations(const api_t *api, const server_t *server)
@@ -71,16 +54,19 @@ static json_t *render_brief(const server_t *server)
 static json_t *render_server(const api_t *api, const server_t *server)
 {
     const fleet_spec_t *spec = server->revision->spec;
-    return JSON_EXTEND(
+    json_t *object = JSON_EXTEND(
         render_brief(server), {"version", json_printable(spec->version)},
         {"revision", json_integer(server->revision->saved.number)},
         {"pid", json_integer(api->services->pid_of(server))}, {"cause", json_optional_text(server->saved.cause)},
         {"started_unix_ms", render_time(api, server->saved.started_ms)},
         {"ready_unix_ms", render_time(api, server->saved.ready_ms)}, {"address", json_printable(api->host->address)},
         {"port", spec->port_count ? json_integer(server->saved.ports[0]) : json_null()},
-        {"ports", render_ports(server)}, {"slots", json_integer(spec->slots)},
-        {"matches", json_integer(server->saved.matches)}, {"counters", render_counters(api, server)},
-        {"allocations", render_allocations(api, server)});
+        {"ports", api_render_ports(server)}, {"slots", json_integer(spec->slots)},
+        {"matches", json_integer(server->saved.matches)}, {"allocations", render_allocations(api, server)});
+    if (json_object_update_new(object, api_render_server_data(api, server)) == 0)
+        return object;
+    json_decref(object);
+    return NULL;
 }
 
 /* ---- The query. Each of these replies with a refusal before it returns false. */
@@ -139,22 +125,41 @@ static bool read_cursor(const api_t *api, http_request_t *request, listing_t *li
 
 /* ---- The routes */
 
-/* Returns the first server that there was no room for. */
-static const server_t *list_fleet(const api_t *api, const listing_t *listing, const fleet_t *fleet, json_t **servers)
+/* What games and callers can make long. */
+static size_t count_entries(const json_t *server)
 {
-    for (uint64_t index = fleet == listing->first_fleet ? listing->first_index : 0; index < fleet->place_count;
-         index++) {
+    size_t count = json_object_size(json_object_get(server, "labels")) +
+                   json_object_size(json_object_get(server, "annotations")) +
+                   json_array_size(json_object_get(server, "allocations"));
+    const char *name;
+    json_t *list;
+    json_object_foreach (json_object_get(server, "lists"), name, list)
+        count += json_array_size(json_object_get(list, "values"));
+    return count;
+}
+
+static void add_server(const api_t *api, listing_t *listing, const server_t *server)
+{
+    json_t *object = listing->is_brief ? render_brief(server) : render_server(api, server);
+    listing->entries += count_entries(object);
+    if (json_array_append_new(listing->servers, object) < 0) {
+        json_decref(listing->servers);
+        listing->servers = NULL;
+    }
+}
+
+/* Returns the first server that there was no room for. */
+static const server_t *list_fleet(const api_t *api, listing_t *listing, const fleet_t *fleet)
+{
+    const uint64_t first = fleet == listing->first_fleet ? listing->first_index : 0;
+    for (uint64_t index = first; index < fleet->place_count; index++) {
         const server_t *server = fleet->places[index].server;
         if (!server || server->has_exited ||
             (listing->only_state != SERVER_STATE_COUNT && server->state != listing->only_state))
             continue;
-        if (json_array_size(*servers) == listing->limit)
+        if (json_array_size(listing->servers) == listing->limit || listing->entries >= MAX_ENTRIES)
             return server;
-        if (json_array_append_new(*servers, listing->is_brief ? render_brief(server) : render_server(api, server)) <
-            0) {
-            json_decref(*servers);
-            *servers = NULL;
-        }
+        add_server(api, listing, server);
     }
     return NULL;
 }
@@ -166,18 +171,18 @@ void route_list_servers(http_request_t *request, void *context)
     if (!read_fleet(api, request, &listing) || !read_state(request, &listing) || !read_view(request, &listing) ||
         !read_cursor(api, request, &listing) || !query_read_number(request, "limit", 1, MAX_LISTED, &listing.limit))
         return;
-    json_t *servers = json_array();
+    listing.servers = json_array();
     const server_t *next = NULL;
     bool has_begun = !listing.first_fleet;
     list_for_each (node, &api->core->fleets) {
         const fleet_t *fleet = container_of(node, fleet_t, in_host);
         has_begun |= fleet == listing.first_fleet;
         if (has_begun && !next && (!listing.only_fleet || fleet == listing.only_fleet))
-            next = list_fleet(api, &listing, fleet, &servers);
+            next = list_fleet(api, &listing, fleet);
     }
     http_reply_json(
         request, 200,
-        JSON_OBJECT_OF({"servers", servers},
+        JSON_OBJECT_OF({"servers", listing.servers},
                        {"next", next ? json_sprintf("%s/%u", next->fleet->saved.name, next->saved.index) : json_null()},
                        {"last_event_id", json_string(event_id_of_now(api).text)}));
 }

@@ -4,6 +4,7 @@
 
 /* For every deadline: it never steps. */
 int64_t clock_monotonic_ms(void);
+int64_t clock_monotonic_us(void);
 
 /* What /proc gives the start of a process in. */
 int64_t clock_boot_ms(void);

@@ -125,6 +125,7 @@ int loop_serve(daemon_t *daemon, problem_t *problem)
         .event_ring = observe_event_ring,
         .event_after = observe_event_after,
         .measures = observe_measures,
+        .admission_refusals = observe_admission_refusals,
         .pid_of = observe_pid,
         .upstream_row = observe_upstream,
         .survey = survey_host,

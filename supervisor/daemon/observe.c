@@ -19,6 +19,12 @@ fleet_measures_t *observe_measures(const fleet_t *fleet)
     return &extra->measures;
 }
 
+const uint64_t *observe_admission_refusals(const fleet_t *fleet)
+{
+    const fleet_extra_t *extra = fleet->attachment.data;
+    return extra->refusals;
+}
+
 int observe_pid(const server_t *server)
 {
     return process_of(server)->pid;

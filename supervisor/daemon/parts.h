@@ -63,6 +63,7 @@ __attribute__((format(printf, 4, 5))) void announce_host(daemon_t *daemon, const
 event_ring_t observe_event_ring(void *context);
 bool observe_event_after(void *context, uint64_t sequence, paddock_board_event_t *event);
 fleet_measures_t *observe_measures(const fleet_t *fleet);
+const uint64_t *observe_admission_refusals(const fleet_t *fleet);
 int observe_pid(const server_t *server);
 bool observe_upstream(void *context, uint32_t number, paddock_board_upstream_t *row);
 

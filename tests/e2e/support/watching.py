@@ -1,10 +1,10 @@
 """A host with a network API, and readers of its events."""
 import json
-import secrets
 import time
 from typing import NamedTuple
 
 from .api import Api
+from .network import write_token
 from .waiting import PATIENCE
 
 
@@ -16,13 +16,9 @@ class Listener(NamedTuple):
 
 
 def prepare_listener(supervisor):
-    port, token, read_token = supervisor.spare_ports[0], secrets.token_hex(32), secrets.token_hex(32)
-    section = {"listen": f"127.0.0.1:{port}"}
-    for key, value in {"token_file": token, "read_token_file": read_token}.items():
-        section[key] = str(supervisor.root / key)
-        (supervisor.root / key).touch(0o600)
-        (supervisor.root / key).write_text(value)
-    return Listener(port, token, read_token, section)
+    port, files = supervisor.spare_ports[0], {key: supervisor.root / key for key in ["token_file", "read_token_file"]}
+    section = {"listen": f"127.0.0.1:{port}", **{key: str(path) for key, path in files.items()}}
+    return Listener(port, *map(write_token, files.values()), section)
 
 
 class EventStream:
