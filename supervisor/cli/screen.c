@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <termcap.h>
 #include <unistd.h>
 #include <wchar.h>
 
@@ -54,13 +55,13 @@ int screen_open(void)
     if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
         return output_fail(EXIT_USAGE, "top needs a terminal; in a script, use 'paddock status --json'");
     setlocale(LC_CTYPE, "");
-    terminal = newterm(NULL, stdout, stdin);
-    if (!terminal || !tigetstr("cup")) {
-        const char *name = getenv("TERM");
-        screen_close();
+    const char *name = getenv("TERM");
+    /* Asked first, because a newterm that fails leaks. "cm" moves the cursor. */
+    if (name && tgetent(NULL, name) > 0 && tgetstr("cm", NULL))
+        terminal = newterm(name, stdout, stdin);
+    if (!terminal)
         return output_fail(EXIT_FAILED, "cannot draw on a terminal of type \"%.60s\"; try TERM=xterm",
                            name ? name : "");
-    }
     cbreak();
     noecho();
     keypad(stdscr, TRUE);
