@@ -11,7 +11,7 @@ LINK = $(CC) $(SANITIZERS) $(CFLAGS) $(LDFLAGS) -Wl,--as-needed
 LIBRARIES := -levent_openssl -lssl -lcrypto -levent_extra -levent_core -ljansson -lyaml -lsystemd
 
 # Each part is one archive. USES_part names the parts that it may include, most dependent first.
-PARTS := base shm yaml core config os http api daemon cli
+PARTS := base shm yaml core config os http api daemon cli bridge
 USES_shm := base
 USES_yaml := base
 USES_core := base
@@ -21,12 +21,13 @@ USES_http := base
 USES_api := core http base
 USES_daemon := api config core http os yaml shm base
 USES_cli := daemon $(USES_daemon)
+USES_bridge := http base
 
 folder = $(if $(filter shm,$1),shm,supervisor/$1)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $1/*.c))
 archives = $(foreach part,$1 $(USES_$1),$(BUILD)/lib/$(part).a)
 
-PROGRAMS := $(BUILD)/paddock
+PROGRAMS := $(BUILD)/paddock $(BUILD)/paddock-bridge
 EXAMPLES := $(patsubst sdk/examples/%.c,$(BUILD)/examples/%,$(wildcard sdk/examples/*.c))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*/test_*.c))
 
@@ -58,6 +59,9 @@ $(BUILD)/lib/%.a: $$(call objects,$$(call folder,$$*))
 
 $(BUILD)/paddock: $(call archives,cli)
 	$(LINK) $^ $(LIBRARIES) -lncursesw -ltinfo -o $@
+
+$(BUILD)/paddock-bridge: $(call archives,bridge)
+	$(LINK) $^ $(LIBRARIES) -o $@
 
 $(BUILD)/examples/%: $(BUILD)/obj/sdk/examples/%.o
 	@mkdir -p $(@D)

@@ -134,6 +134,15 @@ enum {
 };
 
 enum {
+    PADDOCK_IS_READY = 1,
+    PADDOCK_IS_ALLOCATED = 2, /* in any slot */
+    PADDOCK_IS_RESERVED = 4,
+    PADDOCK_IS_SHUT_DOWN = 8,
+    PADDOCK_IS_DRAINING = 16,
+    PADDOCK_IS_STOPPING = 32
+};
+
+enum {
     PADDOCK_SEAT_FREE = 0,
     PADDOCK_SEAT_HELD = 1,
     PADDOCK_SEAT_TAKEN = 2,
@@ -212,12 +221,19 @@ PADDOCK_API int paddock_wait(paddock_t *pd, paddock_event_t *event, int timeout_
  * without blocking. paddock_close closes it. */
 PADDOCK_API int paddock_fd(paddock_t *pd);
 PADDOCK_API int paddock_beat_interval_ms(const paddock_t *pd);
+PADDOCK_API int paddock_heartbeat_timeout_ms(const paddock_t *pd); /* 0 if there is none */
 
 /* The match is over, and its slot can be given again. PADDOCK_ERROR_UNKNOWN if it is not live here. */
 PADDOCK_API int paddock_end(paddock_t *pd, const char *allocation);
 
 /* Give me nothing more, and replace me. */
 PADDOCK_API int paddock_shutdown(paddock_t *pd);
+
+/* The game is past mending: it is stopped now, with any match, and `cause` (63 bytes) is shown to the admin. */
+PADDOCK_API int paddock_fail(paddock_t *pd, const char *cause);
+
+/* The PADDOCK_IS_ flags that hold now. */
+PADDOCK_API int paddock_flags(const paddock_t *pd);
 
 /* Takes a slot for a match of the game's own and returns it; PADDOCK_EVENT_ALLOCATED follows with its id. Ends a
  * reservation. */
@@ -369,7 +385,7 @@ typedef struct {
     int64_t retry_at_unix_ms;
     char problem[256];
     char failed_server[PADDOCK_ID_SIZE];
-    char last_output[1024];
+    char unused[1024];
     uint32_t free_seats, held_seats, taken_seats, open_seats; /* in its live matches; the away count as taken */
     char spare[248];
 } paddock_board_fleet_t;
@@ -553,7 +569,7 @@ typedef struct {
     uint32_t orders;
     uint32_t beat_interval_ms;
     uint32_t changes; /* how often the supervisor has changed counters or the sheet */
-    uint32_t reconnect_ms;
+    uint32_t reconnect_ms, heartbeat_timeout_ms;
 } pdk_orders_t;
 
 typedef struct {
@@ -568,6 +584,8 @@ typedef struct {
     uint32_t ready, shutdown;
     uint32_t rung, sleeping, armed;
     uint32_t doorbell;
+    uint32_t failed, unused;
+    char failure[64];
 } pdk_requests_t;
 
 typedef struct {
@@ -695,7 +713,7 @@ PDK_ASSERT_SIZE(pdk_admission_t, 120);
 PDK_ASSERT_SIZE(pdk_seat_t, 528);
 PDK_ASSERT_SIZE(pdk_identity_t, 484);
 PDK_ASSERT_SIZE(pdk_pulse_t, 24);
-PDK_ASSERT_SIZE(pdk_requests_t, 32);
+PDK_ASSERT_SIZE(pdk_requests_t, 104);
 PDK_ASSERT_SIZE(pdk_allocation_t, 48);
 PDK_ASSERT_SIZE(pdk_port_t, 52);
 PDK_ASSERT_SIZE(pdk_board_state_t, 120);
@@ -1112,10 +1130,25 @@ static inline int pdk_count_entries(const pdk_sheet_t *sheet, int tag)
     return count;
 }
 
+/* By whole words, because the other side may still be fetching this copy. `from` may lie later in the same copy. */
+static inline void pdk_put_bytes(pdk_sheet_t *sheet, uint32_t offset, const char *from, size_t size)
+{
+    while (size) {
+        uint32_t *target = (uint32_t *)(void *)sheet->bytes + offset / 4;
+        uint32_t word = pdk_load32(target);
+        const size_t room = 4 - offset % 4, piece = size < room ? size : room;
+        memcpy((char *)&word + offset % 4, from, piece);
+        pdk_store32(target, word);
+        offset += (uint32_t)piece;
+        from += piece;
+        size -= piece;
+    }
+}
+
 /* The walk can go on from `entry`. */
 static inline void pdk_remove_entry(pdk_sheet_t *sheet, pdk_entry_t *entry)
 {
-    memmove(sheet->bytes + entry->start, sheet->bytes + entry->end, sheet->length - entry->end);
+    pdk_put_bytes(sheet, entry->start, sheet->bytes + entry->end, sheet->length - entry->end);
     sheet->length -= entry->end - entry->start;
     entry->end = entry->start;
 }
@@ -1133,10 +1166,10 @@ static inline int pdk_set_entry(pdk_sheet_t *sheet, int tag, const char *key, co
     if (found)
         pdk_remove_entry(sheet, &entry);
     if (value) {
-        char *end = sheet->bytes + sheet->length;
-        end[0] = (char)tag;
-        memcpy(end + 1, key, key_size);
-        memcpy(end + 1 + key_size, value, value_size);
+        const char tag_byte = (char)tag;
+        pdk_put_bytes(sheet, sheet->length, &tag_byte, 1);
+        pdk_put_bytes(sheet, sheet->length + 1, key, key_size);
+        pdk_put_bytes(sheet, sheet->length + 1 + (uint32_t)key_size, value, value_size);
         sheet->length += (uint32_t)(1 + key_size + value_size);
     }
     return 1;
@@ -2000,6 +2033,41 @@ PADDOCK_API int paddock_shutdown(paddock_t *pd)
     return pdk_request(pd);
 }
 
+PADDOCK_API int paddock_fail(paddock_t *pd, const char *cause)
+{
+    if (!pd->pulse)
+        return PADDOCK_ERROR_NOT_OPEN;
+    char failure[sizeof pd->requests->failure] = "";
+    snprintf(failure, sizeof failure, "%.63s", cause ? cause : "");
+    pdk_copy_in(pd->requests->failure, failure, sizeof failure);
+    pdk_store32(&pd->requests->failed, 1);
+    return paddock_shutdown(pd);
+}
+
+PADDOCK_API int paddock_flags(const paddock_t *pd)
+{
+    if (!pd->pulse)
+        return PADDOCK_ERROR_NOT_OPEN;
+    const uint32_t orders = pdk_load32(&pd->orders->orders);
+    int flags = (pdk_load32(&pd->requests->ready) ? PADDOCK_IS_READY : 0) |
+                (pdk_load32(&pd->requests->shutdown) ? PADDOCK_IS_SHUT_DOWN : 0) |
+                (orders & PDK_ORDER_DRAIN ? PADDOCK_IS_DRAINING : 0) |
+                (orders & PDK_ORDER_STOP ? PADDOCK_IS_STOPPING : 0);
+    for (uint32_t slot = 0; slot < pdk_slot_count(pd); slot++) {
+        const uint64_t word = pdk_load64(pdk_slot(pd, slot));
+        if (pdk_is_live(word) || paddock_slot_state(word) == PADDOCK_SLOT_SELF)
+            flags |= PADDOCK_IS_READY | PADDOCK_IS_ALLOCATED;
+        else if (paddock_slot_state(word) == PADDOCK_SLOT_RESERVED)
+            flags |= PADDOCK_IS_READY | PADDOCK_IS_RESERVED;
+    }
+    return flags;
+}
+
+PADDOCK_API int paddock_heartbeat_timeout_ms(const paddock_t *pd)
+{
+    return pd->pulse ? (int)(pdk_load32(&pd->orders->heartbeat_timeout_ms) & INT32_MAX) : 0;
+}
+
 PADDOCK_API int paddock_busy(paddock_t *pd, int seconds)
 {
     if (!pd->pulse)
@@ -2443,7 +2511,8 @@ static inline int pdk_check_token(const pdk_seat_view_t *view, const char *token
     return is_earlier ? PADDOCK_REFUSED_USED : PADDOCK_REFUSED_UNKNOWN;
 }
 
-static inline int pdk_is_seated(const paddock_t *pd, uint32_t slot, const char *player)
+/* In any state from `first_state` to PADDOCK_SEAT_AWAY. */
+static inline int pdk_is_seated(const paddock_t *pd, uint32_t slot, const char *player, unsigned first_state)
 {
     const uint64_t hash = pdk_hash_player(player);
     const char *record = (const char *)pdk_seat(pd, slot, 0);
@@ -2454,7 +2523,7 @@ static inline int pdk_is_seated(const paddock_t *pd, uint32_t slot, const char *
             continue;
         char name[PADDOCK_PLAYER_SIZE];
         const unsigned state = pdk_seat_state(pdk_load64(&seat->word));
-        if (state != PADDOCK_SEAT_TAKEN && state != PADDOCK_SEAT_AWAY)
+        if (state < first_state || state > PADDOCK_SEAT_AWAY)
             continue;
         pdk_copy_out(name, seat->holder.player, sizeof name);
         if (strncmp(name, player, sizeof name) == 0)
@@ -2501,12 +2570,13 @@ static inline int pdk_admit_holder(paddock_t *pd, const paddock_join_t *join, co
     const int refusal = admission->resumed ? pdk_check_token(&view, ticket) : pdk_check_ticket(&view, ticket);
     if (refusal != PADDOCK_REFUSED_UNKNOWN && paddock_slot_state(view.slot_word) == PADDOCK_SLOT_RELEASED)
         return PADDOCK_REFUSED_STOPPING;
+    const int is_over = !pdk_match_is_running(pd, view.slot_word) ||
+                        view.holder.slot_generation != paddock_slot_generation(view.slot_word);
+    if (is_over && (!refusal || refusal == PADDOCK_REFUSED_DUPLICATE)) /* seats are cleared only by the next match */
+        return PADDOCK_REFUSED_EXPIRED;
     if (refusal)
         return refusal;
-    if (!pdk_match_is_running(pd, view.slot_word) ||
-        view.holder.slot_generation != paddock_slot_generation(view.slot_word))
-        return PADDOCK_REFUSED_EXPIRED;
-    if (!admission->resumed && pdk_is_seated(pd, slot, admission->player))
+    if (!admission->resumed && pdk_is_seated(pd, slot, admission->player, PADDOCK_SEAT_TAKEN))
         return pdk_load64(&view.shared->word) == view.word ? (int)PADDOCK_REFUSED_DUPLICATE : (int)PDK_TRY_AGAIN;
     return join->check_only ? 0 : pdk_connect(pd, &view, admission);
 }
@@ -2515,7 +2585,8 @@ static inline int pdk_seat_guest(paddock_t *pd, const paddock_join_t *join, uint
                                  paddock_admission_t *admission)
 {
     pdk_seat_view_t view;
-    if (!pdk_view_seat(pd, slot, seat, &view, admission) || !pdk_seat_is_free(view.word))
+    if (!pdk_view_seat(pd, slot, seat, &view, admission) || !pdk_seat_is_free(view.word) ||
+        !pdk_match_is_running(pd, view.slot_word))
         return PDK_TRY_AGAIN;
     const uint64_t ended = view.word, generation = pdk_seat_generation(ended) + 1;
     memset(&view.holder, 0, sizeof view.holder);
@@ -2545,14 +2616,14 @@ static inline int pdk_seat_guest(paddock_t *pd, const paddock_join_t *join, uint
 static inline int pdk_admit_guest(paddock_t *pd, const paddock_join_t *join, paddock_admission_t *admission)
 {
     int refusal = PADDOCK_REFUSED_NO_MATCH;
-    if (!pdk_admission(pd)->admits_guests || (join->player && strlen(join->player) >= PADDOCK_PLAYER_SIZE))
+    if (join->player && strlen(join->player) >= PADDOCK_PLAYER_SIZE)
         return PADDOCK_REFUSED_MALFORMED;
     if (pdk_load32(&pd->orders->orders) & PDK_ORDER_DRAIN)
         return PADDOCK_REFUSED_STOPPING;
     for (uint32_t slot = 0; slot < pdk_slot_count(pd); slot++) {
         if (!pdk_match_is_running(pd, pdk_load64(pdk_slot(pd, slot))))
             continue;
-        if (join->player && *join->player && pdk_is_seated(pd, slot, join->player))
+        if (join->player && *join->player && pdk_is_seated(pd, slot, join->player, PADDOCK_SEAT_HELD))
             return PADDOCK_REFUSED_DUPLICATE;
         refusal = PADDOCK_REFUSED_FULL;
         for (uint32_t seat = 0; seat < pdk_seat_count(pd); seat++)
@@ -2573,14 +2644,14 @@ static inline int pdk_try_admit(paddock_t *pd, const paddock_join_t *join, paddo
         return PADDOCK_REFUSED_CONTENT;
     if (pdk_load32(&pd->orders->orders) & PDK_ORDER_STOP)
         return PADDOCK_REFUSED_STOPPING;
-    if (!join->ticket || !join->ticket_size) {
+    if ((!join->ticket || !join->ticket_size) && pdk_admission(pd)->admits_guests) {
         pdk_lock(pd);
         const int result = pdk_admit_guest(pd, join, admission);
         pdk_unlock(pd);
         return result;
     }
     char ticket[PDK_TICKET_LENGTH];
-    if (join->ticket_size != sizeof ticket)
+    if (!join->ticket || join->ticket_size != sizeof ticket)
         return PADDOCK_REFUSED_MALFORMED;
     memcpy(ticket, join->ticket, sizeof ticket);
     return pdk_is_ticket_text(ticket) ? pdk_admit_holder(pd, join, ticket, admission) : (int)PADDOCK_REFUSED_MALFORMED;
@@ -2967,7 +3038,6 @@ PADDOCK_API int paddock_board_fleet(const paddock_board_t *board, uint32_t row, 
     PDK_TERMINATE(fleet->version);
     PDK_TERMINATE(fleet->problem);
     PDK_TERMINATE(fleet->failed_server);
-    PDK_TERMINATE(fleet->last_output);
     return result;
 }
 

@@ -178,6 +178,7 @@ static void describe(cell_t *cell, const cell_plan_t *plan)
     }
     pdk_orders_t *orders = cell_record(cell, PDK_CELL_ORDERS, 0);
     orders->beat_interval_ms = plan->beat_interval_ms;
+    orders->heartbeat_timeout_ms = plan->heartbeat_timeout_ms;
     orders->reconnect_ms = plan->reconnect_ms;
     for (uint32_t i = 0; i < plan->list_count; i++) {
         pdk_list_t *list = cell_record(cell, PDK_CELL_LISTS, i);
@@ -302,6 +303,12 @@ cell_requests_t cell_read_requests(cell_t *cell)
     cell_requests_t requests = {.request_sequence = pdk_load32(&pulse->request_sequence)};
     requests.ready = pdk_load32(&shared->ready) != 0;
     requests.shutdown = pdk_load32(&shared->shutdown) != 0;
+    requests.failed = pdk_load32(&shared->failed) != 0;
+    if (requests.failed) {
+        char failure[sizeof shared->failure];
+        pdk_copy_out(failure, shared->failure, sizeof failure);
+        text_make_printable(requests.failure, sizeof requests.failure, failure, strnlen(failure, sizeof failure), "");
+    }
     requests.reserve_until_ms = cell_load_not_negative(&shared->reserve_until_ms);
     return cell_leave(cell) ? requests : damaged;
 }
@@ -379,6 +386,11 @@ void cell_set_orders(cell_t *cell, bool draining, bool stop)
 void cell_set_beat_interval(cell_t *cell, uint32_t interval_ms)
 {
     set_order_word(cell, offsetof(pdk_orders_t, beat_interval_ms), interval_ms);
+}
+
+void cell_set_heartbeat_timeout(cell_t *cell, uint32_t timeout_ms)
+{
+    set_order_word(cell, offsetof(pdk_orders_t, heartbeat_timeout_ms), timeout_ms);
 }
 
 void cell_set_reconnect_window(cell_t *cell, uint32_t window_ms)

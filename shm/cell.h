@@ -27,7 +27,7 @@ typedef struct {
     cell_waker_t *waker; /* outlives the cell */
     uint32_t slots, port_count, counter_count, list_count;
     uint32_t seats, sheet_bytes;
-    uint32_t reconnect_ms;
+    uint32_t reconnect_ms, heartbeat_timeout_ms;
     bool admits_guests;
     const char *id, *fleet, *version, *address; /* NULL is empty */
     uint32_t index;
@@ -64,7 +64,8 @@ typedef struct {
 
 typedef struct {
     uint32_t request_sequence; /* what follows, and the slots, are at least this new */
-    bool ready, shutdown;
+    bool ready, shutdown, failed;
+    char failure[64];         /* printable */
     int64_t reserve_until_ms; /* 0: no deadline */
     bool damaged;             /* truncated, or its header overwritten; the other fields are then zero */
 } cell_requests_t;
@@ -109,5 +110,6 @@ void cell_fill_slot(cell_t *cell, uint32_t slot, const char *allocation, const c
 void cell_announce_slot(cell_t *cell, uint32_t slot);
 void cell_set_orders(cell_t *cell, bool draining, bool stop);
 void cell_set_beat_interval(cell_t *cell, uint32_t interval_ms);
+void cell_set_heartbeat_timeout(cell_t *cell, uint32_t timeout_ms);
 void cell_set_reconnect_window(cell_t *cell, uint32_t window_ms);
 void cell_announce_changes(cell_t *cell);

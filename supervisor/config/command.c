@@ -48,6 +48,7 @@ bool references_check(reader_t *reader, fleet_spec_t *fleet, const node_t *where
     bool is_whole = true;
     for (reference_t reference; reference_find(text, &reference); text = reference.end) {
         fleet->uses_data_dir |= reference_is(&reference, "PADDOCK_DATA_DIR");
+        fleet->bridged |= reference_is(&reference, "PADDOCK_BRIDGE_PORT");
         if (variables_resolve(&known, &reference))
             continue;
         if (++loader->unknown_references > MAX_WORDED_REFERENCES)

@@ -90,7 +90,8 @@ static bool read_label_space(reader_t *reader, const field_t *field, const node_
     return *(uint64_t *)target <= (uint64_t)field->max || reader_expected(reader, field, value, "a size of at most 1M");
 }
 
-static const char *const sdk_names[] = {[SDK_PADDOCK] = "paddock", [SDK_NONE] = "none", NULL};
+const char *const sdk_names[] = {
+    [SDK_PADDOCK] = "paddock", [SDK_NONE] = "none", [SDK_AGONES] = "agones", [SDK_GSDK] = "gsdk", NULL};
 static const char *const log_names[] = {"file", "journal", NULL};
 
 #define FLEET(member) MEMBER(fleet_spec_t, member)
@@ -118,8 +119,9 @@ static const field_t stop_fields[] = {
     {0},
 };
 
-/* The first five rows depend on each other, in this order. */
+/* The first six rows depend on each other, in this order. */
 static const field_t fleet_fields[] = {
+    {"sdk", read_choice, FLEET(sdk), .choices = sdk_names, .preset = "paddock"},
     {"ports", read_ports, .preset = "game", .example = "[game, query]"},
     {"env_file", read_env_files, .example = "/etc/paddock/arena.env"},
     {"env", read_env, .example = "{MAP: harbour}", .mistaken_for = "environment"},
@@ -132,7 +134,6 @@ static const field_t fleet_fields[] = {
     {"max", read_integer, FLEET(max), .max = SPEC_MAX_SERVERS, .example = "40", .mistaken_for = "max_servers"},
     {"shrink_after", read_duration, FLEET(shrink_after_ms), .preset = "1m"},
     {"version", read_line, FLEET(version), .example = "\"1.4.2\""},
-    {"sdk", read_choice, FLEET(sdk), .choices = sdk_names, .preset = "paddock"},
     {"port_step", read_integer, FLEET(port_step), .max = UINT16_MAX, .example = "10"},
     {"slots", read_integer, FLEET(slots), .min = 1, .max = SPEC_MAX_SLOTS, .preset = "1"},
     {"counters", read_counters, .example = "{players: 8}"},
@@ -198,11 +199,12 @@ static bool check_seats(reader_t *reader, const fleet_spec_t *fleet, const node_
 static void fill_defaults(fleet_spec_t *fleet, const node_t *map)
 {
     fleet->scales = node_find(map, "standby") != NULL;
-    fleet->uses_data_dir |= fleet->persistent;
+    fleet->uses_data_dir |= fleet->persistent || fleet->sdk == SDK_GSDK;
+    fleet->bridged |= fleet->sdk == SDK_AGONES || fleet->sdk == SDK_GSDK;
     const node_t *timeouts = node_find(map, "timeouts");
     fleet->join_timeout_is_set = timeouts && node_find(timeouts, "join");
     if (!node_find(map, "reuse"))
-        fleet->reuse = fleet->sdk == SDK_PADDOCK;
+        fleet->reuse = fleet->sdk == SDK_PADDOCK || fleet->sdk == SDK_AGONES;
     if (!node_find(map, "port_step"))
         fleet->port_step = fleet->fixed_ports;
 }

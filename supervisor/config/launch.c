@@ -1,5 +1,6 @@
 #include "config/launch.h"
 
+#include "config/loader.h"
 #include "config/variables.h"
 
 #include <stdlib.h>
@@ -55,13 +56,25 @@ static bool is_overridden(const char *setting, const fleet_spec_t *fleet, const 
     return variables_find(variables, setting, length) != NULL;
 }
 
-static launch_t lay_out(layout_t *layout, const fleet_spec_t *fleet, char *const *defaults)
+static void add_bridge_words(layout_t *layout, const fleet_spec_t *fleet, const char *bridge)
 {
+    add_pointer(layout, add_joined(layout, bridge, "", ""));
+    add_pointer(layout, add_joined(layout, "sdk", "=", sdk_names[fleet->sdk]));
+    for (char *const *option = fleet->bridge_options; option && *option; option++)
+        add_pointer(layout, add_expanded(layout, *option));
+    add_pointer(layout, add_joined(layout, "--", "", ""));
+}
+
+static launch_t lay_out(layout_t *layout, const fleet_spec_t *fleet, const launch_facts_t *facts)
+{
+    char *const *defaults = facts->defaults;
     launch_t launch;
-    launch.program = add_expanded(layout, fleet->program);
+    launch.program = facts->bridge ? add_joined(layout, facts->bridge, "", "") : add_expanded(layout, fleet->program);
     launch.workdir = add_expanded(layout, fleet->workdir);
 
     launch.argv = next_pointer(layout);
+    if (facts->bridge)
+        add_bridge_words(layout, fleet, facts->bridge);
     for (char *const *word = fleet->command; *word; word++)
         add_pointer(layout, add_expanded(layout, *word));
     add_pointer(layout, NULL);
@@ -85,13 +98,13 @@ launch_t *launch_build(const fleet_spec_t *fleet, const launch_facts_t *facts)
     variables_t variables;
     variables_collect(&variables, fleet, facts);
     layout_t measured = {.variables = &variables};
-    lay_out(&measured, fleet, facts->defaults);
+    lay_out(&measured, fleet, facts);
 
     launch_t *launch = malloc(sizeof *launch + measured.pointer_count * sizeof(char *) + measured.byte_count);
     if (!launch)
         return NULL;
     char **pointers = (char **)(launch + 1);
     layout_t layout = {&variables, pointers, (char *)(pointers + measured.pointer_count), 0, 0};
-    *launch = lay_out(&layout, fleet, facts->defaults);
+    *launch = lay_out(&layout, fleet, facts);
     return launch;
 }

@@ -14,6 +14,7 @@ typedef struct {
     const uint16_t *ports; /* as many as the fleet has */
     const char *data_dir;  /* this server's own folder; NULL leaves PADDOCK_DATA_DIR unset */
     char *const *defaults; /* NAME=VALUE, ending with NULL, or NULL; the fleet's env overrides them */
+    const char *bridge;    /* the path of paddock-bridge, for a fleet that is bridged; else NULL */
 } launch_facts_t;
 
 typedef struct {

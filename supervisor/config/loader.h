@@ -41,6 +41,7 @@ field_reader_t read_receivers; /* receivers_config_t */
 
 /* fleet.c */
 field_reader_t read_fleets;
+extern const char *const sdk_names[];
 
 /* The readers below fill a fleet_spec_t, unless they say otherwise. */
 
@@ -77,3 +78,6 @@ const char *program_fixed_path(reader_t *reader, const fleet_spec_t *fleet, cons
 
 /* labels.c */
 field_reader_t read_labels;
+
+/* bridge.c: gives the fleet a bridge, with one more setting. `value` may hold $PADDOCK_ names. */
+bool bridge_add_option(reader_t *reader, fleet_spec_t *fleet, const node_t *where, const char *name, const char *value);

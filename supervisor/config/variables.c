@@ -35,6 +35,8 @@ void variables_collect(variables_t *variables, const fleet_spec_t *fleet, const 
     add_number(variables, "PADDOCK_INDEX", facts->index);
     add_text(variables, "PADDOCK_ADDRESS", facts->address);
     add_number(variables, "PADDOCK_CELL_FD", LAUNCH_CELL_FD);
+    if (facts->bridge) /* which chooses the port, and fills it in */
+        add_text(variables, "PADDOCK_BRIDGE_PORT", "${PADDOCK_BRIDGE_PORT}");
     if (facts->data_dir)
         add_text(variables, "PADDOCK_DATA_DIR", facts->data_dir);
     if (fleet->port_count > 0)
@@ -49,7 +51,10 @@ void variables_collect(variables_t *variables, const fleet_spec_t *fleet, const 
 void variables_collect_names(variables_t *variables, const fleet_spec_t *fleet)
 {
     static const uint16_t ports[SPEC_MAX_PORTS];
-    variables_collect(variables, fleet, &(launch_facts_t){.id = "", .address = "", .ports = ports, .data_dir = ""});
+    variables_collect(
+        variables, fleet,
+        &(launch_facts_t){
+            .id = "", .address = "", .ports = ports, .data_dir = "", .bridge = fleet->sdk == SDK_PADDOCK ? NULL : ""});
 }
 
 const char *variable_value(const variable_t *variable)

@@ -36,7 +36,8 @@ typedef struct {
 /* What a game has asked for in its cell. */
 typedef struct {
     uint32_t sequence;
-    bool ready, shutdown, damaged;
+    bool ready, shutdown, damaged, failed;
+    char failure[CAUSE_SIZE];
     int64_t reserve_until_ms, busy_until_ms;
     uint64_t beat;
 } requests_t;

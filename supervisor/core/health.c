@@ -22,6 +22,9 @@ void server_read_requests(core_t *core, server_t *server)
     }
     if (server->revision->spec->seats)
         server->revision->checks_tickets |= EFFECT(core, checks_tickets, server);
+    if (requests.failed)
+        server_stop(core, server, EXIT_CAUSE_HUNG,
+                    requests.failure[0] ? requests.failure : "it said that it had failed");
     if (requests.ready)
         server_become_ready(core, server);
     if (requests.shutdown)
@@ -60,8 +63,14 @@ static void judge_silence(core_t *core, server_t *server, int64_t watched_ms)
     }
     const int64_t limit_ms = server->fleet->spec->timeouts.heartbeat_ms;
     server->silent_ms += watched_ms;
-    if (limit_ms && server->silent_ms > limit_ms)
+    if (!limit_ms || server->silent_ms <= limit_ms)
+        return;
+    /* The beat is then the bridge's, which judges its game itself. Without it a match can finish, but none can start.
+     */
+    if (!server->revision->spec->bridged)
         stop_for_lateness(core, server, EXIT_CAUSE_HUNG, "no heartbeat for", limit_ms);
+    else if (!(server->saved.drain_reasons & DRAIN_SPENT))
+        server_drain(core, server, DRAIN_SPENT, "its bridge has died");
 }
 
 void core_sample(core_t *core, server_t *server, const pulse_t *pulse, int64_t watched_ms, int64_t now_ms)
@@ -170,7 +179,7 @@ void server_expire(core_t *core, deadline_t *deadline)
     if (server->has_exited) {
         server_discard(core, server);
     } else if (server->saved.stop_step) {
-        server_take_stop_step(core, server, (stop_step_t)(server->saved.stop_step + 1));
+        server_take_next_stop_step(core, server);
     } else {
         /* A sign of life that is still on its way comes first. */
         server_read_requests(core, server);

@@ -103,12 +103,32 @@ void server_take_stop_step(core_t *core, server_t *server, stop_step_t step)
         wait_ms = FAULTY_STOP_MS;
     server->saved.stop_step = (uint8_t)step;
     server->saved.stop_deadline_ms = step != STOP_STEP_KILLED && wait_ms ? core->now_ms + wait_ms : 0;
+    server->saved.stop_step_in_doubt = step == STOP_STEP_SIGNALLED || (step == STOP_STEP_ASKED && spec->stop_command);
     EFFECT(core, save_server, server);
     server_update(core, server);
     if (step != STOP_STEP_ASKED)
         EFFECT(core, signal, server, step == STOP_STEP_KILLED ? SIGKILL : spec->stop_signal);
     else if (spec->stop_command)
         EFFECT(core, console, server, spec->stop_command);
+    if (server->saved.stop_step_in_doubt) {
+        server->saved.stop_step_in_doubt = false;
+        EFFECT(core, save_server, server);
+    }
+}
+
+/* A step that a crash left in doubt is repeated, but only when its time is up: the game may have had it, and to some
+ * games a second signal means "do not save". */
+void server_take_next_stop_step(core_t *core, server_t *server)
+{
+    const server_record_t *saved = &server->saved;
+    server_take_stop_step(core, server, (stop_step_t)(saved->stop_step + !saved->stop_step_in_doubt));
+}
+
+/* Agones's games, and those with no SDK, expect a signal. */
+static bool hears_stop_event(core_t *core, server_t *server)
+{
+    const sdk_kind_t sdk = server->revision->spec->sdk;
+    return (sdk == SDK_PADDOCK || sdk == SDK_GSDK) && server_has_polled(core, server);
 }
 
 /* `words` of NULL keep the cause of the drain. Frees a server that has no process. */
@@ -124,6 +144,6 @@ void server_stop(core_t *core, server_t *server, exit_cause_t cause, const char 
     if (words)
         text_copy(server->saved.cause, sizeof server->saved.cause, words);
     const bool would_listen =
-        cause == EXIT_CAUSE_STOPPED && (server->fleet->spec->stop_command || server_has_polled(core, server));
+        cause == EXIT_CAUSE_STOPPED && (server->fleet->spec->stop_command || hears_stop_event(core, server));
     server_take_stop_step(core, server, would_listen ? STOP_STEP_ASKED : STOP_STEP_SIGNALLED);
 }

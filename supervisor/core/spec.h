@@ -22,6 +22,8 @@ enum {
 typedef enum {
     SDK_PADDOCK,
     SDK_NONE,
+    SDK_AGONES,
+    SDK_GSDK,
 } sdk_kind_t;
 
 typedef struct {
@@ -64,6 +66,8 @@ typedef struct {
     char **env;     /* NAME=VALUE from env_file and env, sorted by name; ends with NULL */
     char *workdir;  /* absolute once expanded */
     sdk_kind_t sdk;
+    bool bridged;
+    char **bridge_options; /* NAME=VALUE, ending with NULL; or NULL */
     uint32_t slots;
     uint32_t port_count;
     port_spec_t ports[SPEC_MAX_PORTS];
@@ -126,5 +130,5 @@ uint16_t spec_fixed_port(const fleet_spec_t *spec, uint32_t number, uint32_t ind
 /* Whether anything in the server speaks through its cell. If not, the supervisor does the game's part. */
 static inline bool spec_uses_cell(const fleet_spec_t *spec)
 {
-    return spec->sdk != SDK_NONE;
+    return spec->sdk != SDK_NONE || spec->bridged;
 }

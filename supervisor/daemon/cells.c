@@ -24,10 +24,19 @@ static uint32_t beat_interval_ms(const server_t *server)
     return interval_ms ? (uint32_t)interval_ms : 1;
 }
 
+static uint32_t within_an_int(int64_t ms)
+{
+    return ms < INT32_MAX ? (uint32_t)ms : INT32_MAX;
+}
+
 static uint32_t reconnect_ms(const server_t *server)
 {
-    const int64_t window_ms = server->fleet->spec->timeouts.reconnect_ms;
-    return window_ms < INT32_MAX ? (uint32_t)window_ms : INT32_MAX;
+    return within_an_int(server->fleet->spec->timeouts.reconnect_ms);
+}
+
+static uint32_t heartbeat_ms(const server_t *server)
+{
+    return within_an_int(server->fleet->spec->timeouts.heartbeat_ms);
 }
 
 static uint32_t sheet_bytes(const fleet_spec_t *spec)
@@ -65,6 +74,7 @@ cell_plan_t cells_plan(daemon_t *daemon, const server_t *server)
         .seats = spec->seats,
         .admits_guests = spec->admits_guests,
         .reconnect_ms = reconnect_ms(server),
+        .heartbeat_timeout_ms = heartbeat_ms(server),
     };
     for (uint32_t i = 0; i < spec->list_count; i++) {
         plan.lists[i].name = spec->lists[i].name;
@@ -85,10 +95,11 @@ void cells_update_settings(daemon_t *daemon)
 {
     list_for_each (node, &daemon->running) {
         process_t *process = container_of(node, process_t, in_daemon);
-        const uint32_t interval_ms = beat_interval_ms(process->server);
-        if (process->beat_interval_ms != interval_ms)
-            cell_set_beat_interval(&process->cell, interval_ms);
-        process->beat_interval_ms = interval_ms;
+        if (process->heartbeat_ms != heartbeat_ms(process->server)) {
+            cell_set_heartbeat_timeout(&process->cell, heartbeat_ms(process->server));
+            cell_set_beat_interval(&process->cell, beat_interval_ms(process->server));
+        }
+        process->heartbeat_ms = heartbeat_ms(process->server);
         if (process->server->revision->spec->seats && process->reconnect_ms != reconnect_ms(process->server))
             cell_set_reconnect_window(&process->cell, reconnect_ms(process->server));
         process->reconnect_ms = reconnect_ms(process->server);
@@ -98,7 +109,7 @@ void cells_update_settings(daemon_t *daemon)
 void cells_watch(process_t *process)
 {
     daemon_t *daemon = process->daemon;
-    process->beat_interval_ms = process->was_adopted ? 0 : beat_interval_ms(process->server);
+    process->heartbeat_ms = process->was_adopted ? UINT32_MAX : heartbeat_ms(process->server);
     process->reconnect_ms = process->was_adopted ? UINT32_MAX : reconnect_ms(process->server);
     if (daemon->doorbell < 0 || !spec_uses_cell(process->server->revision->spec))
         return;

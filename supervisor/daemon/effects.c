@@ -52,7 +52,7 @@ static requests_t read_requests(void *context, server_t *server)
     const cell_pulse_t pulse = cell_read_pulse(cell);
     if (server->revision->spec->seats)
         tickets_count_refusals(server);
-    return (requests_t){
+    requests_t read = {
         .sequence = requests.request_sequence,
         .ready = requests.ready,
         .shutdown = requests.shutdown,
@@ -60,7 +60,10 @@ static requests_t read_requests(void *context, server_t *server)
         .reserve_until_ms = requests.reserve_until_ms,
         .busy_until_ms = pulse.busy_until_ms,
         .beat = pulse.beat,
+        .failed = requests.failed,
     };
+    memcpy(read.failure, requests.failure, sizeof read.failure);
+    return read;
 }
 
 static int64_t read_players(void *context, server_t *server)

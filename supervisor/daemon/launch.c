@@ -111,9 +111,10 @@ static int spawn(process_t *process, setting_t *setting, problem_t *problem)
     const fleet_spec_t *spec = server->revision->spec;
     defaults_t defaults;
     collect_defaults(&defaults, setting->user);
-    launch_t *launch = launch_build(spec, &(launch_facts_t){server->id, server->saved.index,
-                                                            daemon->config->config->address, server->saved.ports,
-                                                            spec->uses_data_dir ? setting->data : NULL, defaults.list});
+    launch_t *launch =
+        launch_build(spec, &(launch_facts_t){server->id, server->saved.index, daemon->config->config->address,
+                                             server->saved.ports, spec->uses_data_dir ? setting->data : NULL,
+                                             defaults.list, spec->bridged ? daemon->bridge : NULL});
     if (!launch)
         return problem_set(problem, "out of memory");
     const object_path_t cell = object_path(&process->cell.name.object);

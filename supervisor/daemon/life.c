@@ -21,6 +21,15 @@ static void find_own_program(daemon_t *daemon)
     daemon->program[length > 0 ? length : 0] = '\0';
 }
 
+static void find_bridge(daemon_t *daemon)
+{
+    char own[PATH_MAX];
+    const ssize_t length = readlink("/proc/self/exe", own, sizeof own - 1);
+    own[length > 0 ? length : 0] = '\0';
+    const char *slash = strrchr(own, '/');
+    snprintf(daemon->bridge, sizeof daemon->bridge, "%.*s/paddock-bridge", slash ? (int)(slash - own) : 0, own);
+}
+
 daemon_t *daemon_new(const daemon_options_t *options, problem_t *problem)
 {
     if (files_open_standard_descriptors(problem) < 0 || random_check(problem) < 0)
@@ -42,6 +51,7 @@ daemon_t *daemon_new(const daemon_options_t *options, problem_t *problem)
     list_init(&daemon->dead);
     list_init(&daemon->tending);
     find_own_program(daemon);
+    find_bridge(daemon);
     snprintf(daemon->start_id, sizeof daemon->start_id, "%016" PRIx64 "%016" PRIx64, random_u64(), random_u64());
     daemon->api_host = (api_host_t){
         .start_id = daemon->start_id, .pid = getpid(), .unix_offset_ms = clock_unix_ms() - daemon->started_ms};

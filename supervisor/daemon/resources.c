@@ -98,12 +98,14 @@ void resources_check(daemon_t *daemon, const config_t *config, problem_list_t *p
 {
     for (const fleet_spec_t *spec = config->fleets; spec < config->fleets + config->fleet_count; spec++) {
         user_t user;
-        problem_t found[4] = {0};
+        problem_t found[5] = {0};
         if (spec->resources.user)
             resources_find_user(spec, &user, &found[0]);
         check_cgroup(daemon, spec, &found[1]);
         check_pinning(daemon, spec, &found[2]);
         check_limits(&spec->resources, &found[3]);
+        if (spec->bridged && access(daemon->bridge, X_OK) < 0)
+            problem_set(&found[4], "it needs %.300s; install that beside paddock", daemon->bridge);
         for (size_t i = 0; i < COUNT_OF(found); i++)
             if (found[i].text[0])
                 problem_list_add(problems, (position_t){0}, "fleet %s: %s", spec->name, found[i].text);

@@ -42,7 +42,6 @@ typedef struct {
 typedef struct {
     kept_config_t *config;
     bool has_log_folder;
-    char last_output[1024];
     fleet_measures_t measures;
     uint64_t refusals[PDK_REFUSAL_KINDS]; /* of players; [n] is PADDOCK_REFUSED_MALFORMED - n */
 } fleet_extra_t;
@@ -64,7 +63,7 @@ typedef struct {
     pid_t pid;      /* 0 if it is not known to have run */
     pid_t lingerer; /* the member of its group that was last seen alive */
     int pidfd, watch, journal_fd;
-    uint32_t beat_interval_ms, reconnect_ms; /* as in the cell */
+    uint32_t heartbeat_ms, reconnect_ms; /* as in the cell */
     uint32_t refusals[PDK_REFUSAL_KINDS];
     bool was_adopted;
     bool is_lingering; /* it has exited in a stop, and its group has not */
@@ -92,7 +91,7 @@ typedef enum {
 
 struct daemon {
     daemon_options_t options;
-    char program[PATH_MAX];
+    char program[PATH_MAX], bridge[PATH_MAX + 16];
     char prefix[OBJECT_PREFIX_MAX + 1]; /* of this directory's shared-memory objects */
     char start_id[40];
     int64_t started_ms;

@@ -127,6 +127,11 @@ void request_send(http_request_t *request, int status)
         request_release(request);
 }
 
+int http_socket(const http_request_t *request)
+{
+    return connection_of(request)->fd;
+}
+
 bool http_caller_has_gone(const http_request_t *request)
 {
     struct pollfd socket = {.fd = connection_of(request)->fd, .events = POLLRDHUP};

@@ -105,6 +105,9 @@ void http_reply_invalid(http_request_t *request, const problem_t *problem);
  * must not be used from then on. */
 void http_defer(http_request_t *request, http_notice_t *gone, void *context);
 
+/* The connection's descriptor, for asking the kernel about the caller. */
+int http_socket(const http_request_t *request);
+
 /* For a deferred request, just before something is spent on it: has its caller hung up, unnoticed so far? */
 bool http_caller_has_gone(const http_request_t *request);
 

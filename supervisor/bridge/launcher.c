@@ -1,0 +1,116 @@
+/* Listens before the game can call, and then becomes the game. */
+#include "bridge/bridge.h"
+
+#include <netinet/in.h>
+#include <sys/syscall.h>
+
+#define PORT_NAME "PADDOCK_BRIDGE_PORT"
+#define PORT_MARK "${" PORT_NAME "}" /* what the supervisor leaves for us to fill in */
+
+enum {
+    BIND_TRIES = 32,
+    CANNOT_EXECUTE = 127,
+};
+
+static int listen_on(const struct sockaddr *address, socklen_t size)
+{
+    const int fd = socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || (bind(fd, address, size) == 0 && listen(fd, SOMAXCONN) == 0))
+        return fd;
+    const int cause = errno;
+    close(fd);
+    errno = cause;
+    return -1;
+}
+
+/* The kernel chooses the port. It is tried again if somebody else has it on ::1, where a client might find them. */
+static int open_listener(listener_t *listener, problem_t *problem)
+{
+    for (int tries = 0; tries < BIND_TRIES; tries++) {
+        struct sockaddr_in ipv4 = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+        socklen_t size = sizeof ipv4;
+        listener->ipv4 = listen_on((struct sockaddr *)&ipv4, size);
+        if (listener->ipv4 < 0 || getsockname(listener->ipv4, (struct sockaddr *)&ipv4, &size) < 0)
+            break;
+        const struct sockaddr_in6 ipv6 = {
+            .sin6_family = AF_INET6, .sin6_port = ipv4.sin_port, .sin6_addr = in6addr_loopback};
+        listener->port = ntohs(ipv4.sin_port);
+        listener->ipv6 = listen_on((const struct sockaddr *)&ipv6, sizeof ipv6);
+        if (listener->ipv6 >= 0 || errno != EADDRINUSE)
+            return 0;
+        close(listener->ipv4);
+    }
+    return problem_from_errno(problem, "cannot listen on loopback");
+}
+
+/* In place: a port is shorter than its mark. */
+static void fill_in_port(char **texts, const char *port)
+{
+    const size_t length = strlen(port);
+    for (; *texts; texts++) {
+        for (char *mark = strstr(*texts, PORT_MARK); mark; mark = strstr(mark + length, PORT_MARK)) {
+            const char *rest = mark + strlen(PORT_MARK);
+            memmove(mempcpy(mark, port, length), rest, strlen(rest) + 1);
+        }
+    }
+}
+
+static int prepare(settings_t *settings, char **command, problem_t *problem)
+{
+    settings->listeners[LISTENER_GRPC] = (listener_t){-1, -1, 0};
+    if (open_listener(&settings->listeners[LISTENER_HTTP], problem) < 0 ||
+        (settings->dialect->speaks_grpc && open_listener(&settings->listeners[LISTENER_GRPC], problem) < 0))
+        return -1;
+    char port[8];
+    snprintf(port, sizeof port, "%u", settings->listeners[LISTENER_HTTP].port);
+    fill_in_port(command, port);
+    fill_in_port(environ, port);
+    fill_in_port(settings->options, port);
+
+    settings->game = getpid();
+    settings->game_pidfd = (int)syscall(SYS_pidfd_open, settings->game, 0);
+    if (settings->game_pidfd < 0 || setenv(PORT_NAME, port, 1) < 0)
+        return problem_from_errno(problem, "cannot prepare the game's process");
+
+    paddock_t pd;
+    const int mode = paddock_open(&pd);
+    if (mode < 0)
+        return problem_set(problem, "%s", paddock_strerror(mode));
+    const int result = settings->dialect->prepare ? settings->dialect->prepare(settings, &pd, problem) : 0;
+    paddock_close(&pd);
+    return result;
+}
+
+/* A cell has one user at a time, and that is the worker. */
+static void withhold_cell(void)
+{
+    const char *number = getenv("PADDOCK_CELL_FD");
+    if (number)
+        close((int)strtol(number, NULL, 10));
+    unsetenv("PADDOCK_CELL_FD");
+}
+
+static int become_game(settings_t *settings, char **command, char **argv, problem_t *problem)
+{
+    if (prepare(settings, command, problem) < 0)
+        return -1;
+    const pid_t keeper = fork();
+    if (keeper == 0)
+        keeper_run(settings, argv);
+    /* Both do this, so that a signal for the game's group misses the keeper whichever runs first. */
+    if (keeper < 0 || setpgid(keeper, keeper) < 0)
+        return problem_from_errno(problem, "cannot start the bridge");
+    withhold_cell();
+    if (settings->dialect->enter_game && settings->dialect->enter_game(settings, problem) < 0)
+        return -1;
+    execvp(command[0], command);
+    return problem_from_errno(problem, "cannot execute %.400s", command[0]);
+}
+
+int launcher_run(settings_t *settings, char **command, char **argv)
+{
+    problem_t problem;
+    become_game(settings, command, argv, &problem);
+    bridge_say("%s", problem.text);
+    return CANNOT_EXECUTE;
+}

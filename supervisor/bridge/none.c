@@ -1,0 +1,3 @@
+#include "bridge/bridge.h"
+
+const dialect_t dialect_none = {.name = "none"};
