@@ -50,7 +50,9 @@ static void fill_in_port(char **texts, const char *port)
     for (; *texts; texts++) {
         for (char *mark = strstr(*texts, PORT_MARK); mark; mark = strstr(mark + length, PORT_MARK)) {
             const char *rest = mark + strlen(PORT_MARK);
-            memmove(mempcpy(mark, port, length), rest, strlen(rest) + 1);
+            const size_t kept = strlen(rest);
+            char *moved = memmove(mempcpy(mark, port, length), rest, kept);
+            memset(moved + kept, 0, strlen(PORT_MARK) - length + 1);
         }
     }
 }
