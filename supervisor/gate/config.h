@@ -1,0 +1,66 @@
+/* The gate's YAML file as checked structs. A duration or limit of 0 means none. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "yaml/problems.h"
+
+enum {
+    GATE_NAME_SIZE = 48,
+    GATE_VERSION_SIZE = 64,
+    GATE_MAX_PARTY = 64,
+    GATE_MAX_MATCH = 1000,
+};
+
+typedef struct {
+    const char *token;
+    char name[GATE_NAME_SIZE]; /* optional; a community credential needs one */
+    bool is_community;         /* its servers are listed and joined, and never given a match */
+} credential_t;
+
+typedef struct {
+    char name[GATE_NAME_SIZE];
+    char version[GATE_VERSION_SIZE]; /* what clients must have; "" accepts any, and places them on their own */
+    const char *content;             /* where a client gets that version, or NULL */
+} gate_fleet_t;
+
+typedef struct {
+    char name[GATE_NAME_SIZE];
+    const char *ping; /* a URL to time, or NULL */
+} region_t;
+
+typedef struct {
+    char name[GATE_NAME_SIZE];
+    char fleet[GATE_NAME_SIZE];
+    uint32_t size, min_size;
+    int64_t relax_after_ms, expire_after_ms;
+    uint32_t max_latency_ms;
+    bool backfill;
+    struct {
+        char attribute[GATE_NAME_SIZE]; /* "" for no rule */
+        int64_t within, widen_per_second, at_most;
+    } rule;
+} queue_t;
+
+/* Read-only once loaded. */
+typedef struct {
+    const char *state_dir;
+    const char *redis; /* a URL, or NULL for SQLite */
+    credential_t *hosts, *backends;
+    gate_fleet_t *fleets;
+    region_t *regions;
+    queue_t *queues;
+    uint32_t host_count, backend_count, fleet_count, region_count, queue_count;
+    int64_t hold_ms; /* how long a seat waits for its player */
+
+    struct arena *memory;
+} gate_config_t;
+
+/* NULL, with at least one problem, if the file is refused. */
+gate_config_t *gate_config_load(const char *path, problem_list_t *problems);
+void gate_config_free(gate_config_t *config);
+
+/* NULL if there is none of that name. */
+const gate_fleet_t *gate_config_find_fleet(const gate_config_t *config, const char *name);
+const queue_t *gate_config_find_queue(const gate_config_t *config, const char *name);
