@@ -20,13 +20,18 @@ static int64_t time_ready(const core_t *core, const server_t *server)
     return server->saved.ready_ms ? core->now_ms - server->saved.ready_ms : 0;
 }
 
+static bool was_ready(core_t *core, server_t *server)
+{
+    return server->saved.ready_ms || EFFECT(core, read_requests, server).ready;
+}
+
 static void describe_exit(core_t *core, server_t *server, const char *words, char *text, size_t size)
 {
     const server_record_t *saved = &server->saved;
     const char *stage = "";
     if (server_occupied_slots(server))
         stage = " while allocated";
-    else if (!saved->ready_ms && !saved->stop_step && !EFFECT(core, read_requests, server).ready)
+    else if (!saved->stop_step && !was_ready(core, server))
         stage = " before it was ready";
     if (saved->stop_step)
         snprintf(text, size, "%s%s, on being stopped: %s%s", words, stage, saved->cause,
@@ -91,8 +96,10 @@ void core_exited(core_t *core, server_t *server, exit_cause_t cause, const char 
     const bool stalls = fails_trial && !fleet->failure.of_new_revision;
     place->failures += counts;
     server->retry_at_ms = now_ms + (counts ? back_off_ms(core, place->failures) : 0);
-    const bool is_trouble = cause >= EXIT_CAUSE_CRASHED || fails_trial || (counts && place->failures > 1);
-    if (counts && is_trouble)
+    const bool repeats = counts && place->failures > 1;
+    const bool is_trouble = cause >= EXIT_CAUSE_CRASHED || fails_trial || repeats;
+    /* One failure of a server that had been working is news, but leaves nothing wrong with the fleet. */
+    if (fails_trial || repeats || (counts && is_trouble && !was_ready(core, server)))
         record_failure(core, server, text, fails_trial);
 
     end_allocations(core, server);

@@ -11,6 +11,7 @@ enum {
     LOOK_AGAIN_MS = 500,        /* at an obstacle that gives no notice when it goes */
     FIRST_POLL_GRACE_MS = 1000, /* for a game that has never polled to end a released allocation */
     FAULTY_STOP_MS = 2000,      /* from the signal to SIGKILL, for a game that is past saving anything */
+    DOUBT_MS = 30 * 1000,       /* until a stop step that has no deadline is repeated */
 };
 
 #define CAUSE_SURPLUS "the fleet has more servers than it wants"
@@ -58,6 +59,7 @@ void server_drain(core_t *core, server_t *server, drain_reason_t reason, const c
 void server_undrain(core_t *core, server_t *server, unsigned reasons);
 void server_stop(core_t *core, server_t *server, exit_cause_t cause, const char *words);
 void server_take_stop_step(core_t *core, server_t *server, stop_step_t step);
+void server_take_next_stop_step(core_t *core, server_t *server);
 
 /* health.c */
 bool server_has_polled(core_t *core, server_t *server);

@@ -92,10 +92,12 @@ void core_describe_problem(const fleet_t *fleet, char *text, size_t size)
 {
     const uint32_t revision = fleet->current->saved.number;
     if (fleet->saved.stalled)
-        snprintf(text, size, "revision %u is stalled until the next reload or restart: %s", revision,
-                 fleet->failure.of_new_revision ? fleet->failure.text : "its first server failed");
+        snprintf(text, size, "revision %u is stalled until the next reload or restart: its server %s", revision,
+                 fleet->failure.of_new_revision ? fleet->failure.text : "failed");
     else if (fleet->failure.of_new_revision)
-        snprintf(text, size, "revision %u is stalled: %s", revision, fleet->failure.text);
+        snprintf(text, size, "revision %u is stalled: its server %s", revision, fleet->failure.text);
+    else if (!fleet->obstacle[0] && fleet->failure.text[0])
+        snprintf(text, size, "a server %s", fleet->failure.text);
     else
-        snprintf(text, size, "%s", fleet->obstacle[0] ? fleet->obstacle : fleet->failure.text);
+        snprintf(text, size, "%s", fleet->obstacle);
 }

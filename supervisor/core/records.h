@@ -85,7 +85,8 @@ typedef struct {
     uint8_t stop_step;
     uint8_t stop_cause; /* an exit_cause_t */
     uint8_t finished_a_match;
-    uint8_t unused[4];
+    uint8_t stop_step_in_doubt; /* saved, but perhaps not sent */
+    uint8_t unused[3];
     char cause[CAUSE_SIZE]; /* of the drain or stop, in words */
 } server_record_t;
 

@@ -119,9 +119,11 @@ void core_adopted(core_t *core, server_t *server, int64_t now_ms)
             server->slots[slot].generation = EFFECT(core, read_slot, server, slot) >> 8;
     if (!spec_uses_cell(server->revision->spec))
         server_become_ready(core, server);
+    if (server->saved.stop_step_in_doubt && !server->saved.stop_deadline_ms)
+        server->saved.stop_deadline_ms = now_ms + DOUBT_MS;
     server_read_requests(core, server);
     server_update(core, server);
-    /* The other steps are not repeated: to some games a second signal means "do not save". */
+    /* Only this step is harmless to repeat at once. */
     if (server->saved.stop_step == STOP_STEP_KILLED)
         server_take_stop_step(core, server, STOP_STEP_KILLED);
 }

@@ -25,6 +25,8 @@ def test_a_server_that_dies_is_replaced_and_the_cause_is_named(supervisor, comma
     supervisor.wait_replaced(victim)
     assert cause in story(supervisor, victim)
     assert supervisor.state(bystander) == "ready"
+    fleet = supervisor.fleet("arena")
+    assert (fleet["state"], fleet["problem"], fleet["failures"]) == ("running", None, 0)
     supervisor.wait_until(lambda: len(supervisor.objects()) == objects, "the old cell to go")
 
 
@@ -62,7 +64,7 @@ def test_a_failing_fleet_backs_off_says_why_and_recovers(supervisor):
     broken.touch()
     supervisor.start({"arena": puppet("say cannot find the map", f"if-exists {broken} exit 3"), "other": puppet()})
     fleet = wait_failures(supervisor, "arena", 4)
-    assert "status 3" in fleet["problem"]
+    assert fleet["problem"] == "a server exited with status 3 before it was ready"
     assert "cannot find the map" in fleet["last_output"]
     assert "cannot find the map" in supervisor.cli("status").stdout
 

@@ -158,6 +158,7 @@ static void send_signal(void *context, server_t *server, int signal_number)
     game_t *game = enter_game(context, server);
     check_stop(context, game);
     game->last_signal = signal_number;
+    game->signals++;
     if (signal_number == SIGKILL)
         game_exit(context, game, EXIT_CAUSE_CRASHED);
 }

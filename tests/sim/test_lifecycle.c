@@ -18,6 +18,7 @@ static void the_first_failure_is_replaced_at_once_and_later_ones_back_off(void *
     (void)state;
     launch(1);
     assert_int_equal(crash_and_time_the_replacement(), 0);
+    assert_false(has_problem());
     for (int64_t expected_ms = 250, i = 0; i < 14; i++, expected_ms = sooner(expected_ms * 2, 120 * SECOND))
         assert_in_range(crash_and_time_the_replacement(), expected_ms / 2, expected_ms * 3 / 2);
     assert_true(has_problem());
@@ -71,6 +72,45 @@ static void a_game_that_cannot_be_asked_is_signalled_at_once(void **state)
     launch(1);
     command(COMMAND_STOP, "arena");
     assert_int_equal(game_at(0)->last_signal, SIGTERM);
+}
+
+static void stop_the_fleet(world_t *world)
+{
+    supervisor_command(world, "arena", (command_t){.kind = COMMAND_STOP});
+}
+
+/* Crashes at each effect of a stop in turn. The game ignores all but SIGKILL, so it must get every step. */
+static void crash_at_each_point_of_a_stop(void **state, char *stop_command, int64_t stop_ms)
+{
+    bool survived = false;
+    for (uint32_t effects = 1; !survived; effects++) {
+        scenario_tear_down(state);
+        scenario_set_up(state);
+        arena->sdk = SDK_NONE;
+        arena->stop_command = stop_command;
+        arena->timeouts.stop_ms = stop_ms;
+        launch(1);
+        game_t *game = game_at(0);
+        game->ignores_stop = game->ignores_signals = true;
+        stage.effects_until_crash = effects;
+        survived = supervisor_survives(&stage, stop_the_fleet);
+        stage.effects_until_crash = 0;
+        restart_supervisor();
+        stop_the_fleet(&stage);
+        run(SECOND);
+        assert_in_range(game->console_lines + game->signals, 0, 1);
+        for (int seconds = 0; seconds < 100 && !game->last_signal; seconds++)
+            run(SECOND);
+        assert_int_equal(game->last_signal, SIGTERM);
+        assert_int_equal(game->console_lines > 0, stop_command != NULL);
+    }
+}
+
+static void a_crash_skips_no_step_of_a_stop(void **state)
+{
+    crash_at_each_point_of_a_stop(state, NULL, 5L * SECOND);
+    crash_at_each_point_of_a_stop(state, NULL, 0);
+    crash_at_each_point_of_a_stop(state, "save", 5L * SECOND);
 }
 
 static void a_silent_game_is_hung_unless_it_is_busy(void **state)
@@ -199,6 +239,7 @@ int main(void)
         scenario(exiting_after_a_match_is_no_failure),
         scenario(the_ladder_asks_then_signals_then_kills),
         scenario(a_game_that_cannot_be_asked_is_signalled_at_once),
+        scenario(a_crash_skips_no_step_of_a_stop),
         scenario(a_silent_game_is_hung_unless_it_is_busy),
         scenario(a_game_that_is_never_ready_misses_its_start_deadline),
         scenario(a_release_that_the_game_ignores_replaces_the_server),

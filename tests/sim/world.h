@@ -65,7 +65,7 @@ typedef struct {
     int64_t players;
     bool rung, told_to_drain, told_to_stop;
     int last_signal;
-    uint32_t console_lines, matches;
+    uint32_t signals, console_lines, matches;
 
     int64_t ready_at_ms;
     bool hangs, has_scribbled, never_polls, ignores_stop, ignores_signals, ignores_release;
