@@ -10,7 +10,6 @@
 
 typedef struct {
     const api_t *api;
-    const capacity_options_t *options;
     capacity_survey_t survey;
 } report_t;
 
@@ -98,6 +97,7 @@ static json_t *find_version(const report_t *report, json_t *versions, const revi
     const bool is_current = revision == revision->fleet->current;
     json_t *version =
         JSON_OBJECT_OF({"version", name}, {"slots", json_integer(revision->spec->slots)},
+                       {"seats", json_integer(revision->spec->seats)},
                        {"can_start", json_integer(is_current ? count_startable(report, revision->fleet) : 0)},
                        {"start_ms", json_null()}, {"counters", json_object()});
     return json_array_append_new(versions, version) == 0 ? version : NULL;
@@ -111,6 +111,10 @@ static void add_revision(const report_t *report, const revision_t *revision, jso
         add_to_field(version, state == SERVER_EXITED ? "waiting" : server_state_name(state),
                      revision->tally.in_state[state]);
     add_to_field(version, "free_slots", revision->tally.free_slots);
+    add_to_field(version, "free_seats", revision->tally.seating.free);
+    add_to_field(version, "held_seats", revision->tally.seating.held);
+    add_to_field(version, "taken_seats", revision->tally.seating.taken);
+    add_to_field(version, "open_seats", revision->tally.seating.open);
     add_counters(api, revision, fleet, version);
 
     /* The newest revision that has started a server speaks for its version, and for the fleet. */
@@ -125,9 +129,8 @@ static json_t *render_fleet(const report_t *report, const fleet_t *fleet)
 {
     paddock_board_fleet_t row;
     report->api->services->fleet_row(report->api->context, fleet, &row);
-    if (!report->options->with_output)
-        row.last_output[0] = '\0';
     json_t *object = JSON_EXTEND(describe_fleet(&row), {"slots", json_integer(fleet->current->spec->slots)},
+                                 {"seats", json_integer(fleet->current->spec->seats)},
                                  {"can_start", json_integer(count_startable(report, fleet))}, {"start_ms", json_null()},
                                  {"counters", json_object()}, {"versions", json_array()});
     list_for_each (node, &fleet->revisions)
@@ -161,7 +164,7 @@ static json_t *render_host(const report_t *report)
 
 json_t *capacity_report(const api_t *api, const capacity_options_t *options)
 {
-    report_t report = {.api = api, .options = options};
+    report_t report = {.api = api};
     api->services->survey(api->context, &report.survey);
     return JSON_OBJECT_OF(
         {"format", json_integer(CAPACITY_FORMAT)}, {"sequence", json_integer((json_int_t)report.survey.sequence)},
@@ -172,8 +175,7 @@ json_t *capacity_report(const api_t *api, const capacity_options_t *options)
 
 void route_capacity(http_request_t *request, void *context)
 {
-    const capacity_options_t options = {.lifetime_ms = CAPACITY_DEFAULT_LIFETIME_MS,
-                                        .with_output = http_has_scope(request, HTTP_SCOPE_FULL)};
+    const capacity_options_t options = {.lifetime_ms = CAPACITY_DEFAULT_LIFETIME_MS};
     http_reply_json(request, 200, capacity_report(context, &options));
 }
 

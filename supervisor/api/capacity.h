@@ -20,7 +20,6 @@ typedef struct capacity_survey {
 typedef struct {
     int64_t lifetime_ms;
     const char *last; /* why no report follows, or NULL */
-    bool with_output; /* a game's last lines may hold anything that it was told */
 } capacity_options_t;
 
 /* NULL if memory ran out. */

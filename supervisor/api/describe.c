@@ -42,8 +42,7 @@ json_t *describe_fleet(const paddock_board_fleet_t *fleet)
         {"taken_seats", json_integer(fleet->taken_seats)}, {"open_seats", json_integer(fleet->open_seats)},
         {"problem", json_optional_text(fleet->problem)}, {"failures", json_integer(fleet->failures)},
         {"retry_at_unix_ms", json_optional_integer(fleet->retry_at_unix_ms)},
-        {"failed_server", json_optional_text(fleet->failed_server)},
-        {"last_output", json_optional_text(fleet->last_output)});
+        {"failed_server", json_optional_text(fleet->failed_server)});
 }
 
 const char *status_upstream_kind(const paddock_board_upstream_t *upstream)

@@ -46,10 +46,14 @@ size_t text_make_printable(char *target, size_t size, const char *source, size_t
 {
     size_t written = 0;
     for (size_t at = 0; at < length;) {
-        size_t width = source[at] && strchr(keep, source[at]) ? 1 : printable_width(source + at, length - at);
+        size_t width = printable_width(source + at, length - at);
+        if (!width && source[at] && strchr(keep, source[at]))
+            width = 1;
         if (written + (width ? width : 4) >= size)
             break;
-        if (width) {
+        if (width == 1) {
+            target[written++] = source[at++];
+        } else if (width) {
             memcpy(target + written, source + at, width);
             written += width;
             at += width;

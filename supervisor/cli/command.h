@@ -35,6 +35,7 @@ typedef enum {
     OPTION_LINES,
     OPTION_RAW,
     OPTION_BRIEF,
+    OPTION_USAGE,
     OPTION_EVERY,
     OPTION_JSON,
     OPTION_DIR,

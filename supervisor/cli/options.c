@@ -38,6 +38,7 @@ static const struct {
     [OPTION_LINES] = {"lines", 'n', "N", "start with the last N lines"},
     [OPTION_RAW] = {"raw", 0, NULL, "pass control characters through"},
     [OPTION_BRIEF] = {"brief", 0, NULL, "leave out the servers"},
+    [OPTION_USAGE] = {"usage", 0, NULL, "show CPU and memory however many servers there are"},
     [OPTION_EVERY] = {"every", 0, "TIME", "refresh this often, if not each second"},
     [OPTION_JSON] = {"json", 0, NULL, "print JSON"},
     [OPTION_DIR] = {"dir", 0, "DIR", "the runtime directory, if not $PADDOCK_DIR or the default"},

@@ -31,7 +31,7 @@ static int show(const invocation_t *invocation, reader_t *reader)
     else if (invocation->options[OPTION_JSON])
         status = status_print_json(&snapshot);
     else
-        status = status_print_text(&snapshot, clock_unix_ms(), stdout);
+        status = status_print_text(&snapshot, invocation->options[OPTION_USAGE] != NULL, clock_unix_ms(), stdout);
     snapshot_free(&snapshot);
     return status;
 }
@@ -43,11 +43,11 @@ static int run_status(const invocation_t *invocation)
 
 const command_t command_status = {
     .name = "status",
-    .synopsis = "[FLEET] [--brief] [--json]",
+    .synopsis = "[FLEET] [--brief] [--usage] [--json]",
     .summary = "show the host, its fleets and their servers",
     .details = "Shows the host, its fleets, why any is failing, and the servers with their CPU time and memory.\n"
                "It reads the board, so it works for any user and never waits for the supervisor.",
-    .options = TAKES(BRIEF) | TAKES(JSON),
+    .options = TAKES(BRIEF) | TAKES(USAGE) | TAKES(JSON),
     .max_operands = 1,
     .run = run_status,
 };

@@ -5,13 +5,22 @@
 #include "base/duration.h"
 #include "cli/snapshot.h"
 
-int status_print_text(const snapshot_t *snapshot, int64_t now_unix_ms, FILE *stream);
+/* CPU and memory cost a read of /proc or a cgroup for each server, so a long list has them only if `wants_usage`. */
+int status_print_text(const snapshot_t *snapshot, bool wants_usage, int64_t now_unix_ms, FILE *stream);
 
 /* It has no list of servers if the snapshot was taken without them. */
 int status_print_json(const snapshot_t *snapshot);
 
 /* Why a fleet is failing or stalled, with the last output of the server that failed. */
-void status_print_problem(const paddock_board_fleet_t *fleet, int64_t now_unix_ms, FILE *stream);
+void status_print_problem(const paddock_board_host_t *host, const paddock_board_fleet_t *fleet, int64_t now_unix_ms,
+                          FILE *stream);
+
+typedef struct {
+    char text[1024];
+} last_output_t;
+
+/* The end of the failed server's log; "" if there is none, or this user may not read it. */
+last_output_t status_last_output(const paddock_board_host_t *host, const paddock_board_fleet_t *fleet);
 
 /* One word: running, draining or stopping. */
 const char *status_host_state(const paddock_board_host_t *host);

@@ -91,8 +91,12 @@ int status_print_json(const snapshot_t *snapshot)
     json_t *document = json_object();
     set(&document, "host", describe_host(&snapshot->host));
     json_t *fleets = json_array();
-    for (size_t i = 0; i < snapshot->fleet_count; i++)
-        append(&fleets, describe_fleet(&snapshot->fleets[i]));
+    for (size_t i = 0; i < snapshot->fleet_count; i++) {
+        json_t *fleet = describe_fleet(&snapshot->fleets[i]);
+        const last_output_t output = status_last_output(&snapshot->host, &snapshot->fleets[i]);
+        set(&fleet, "last_output", json_optional_text(output.text));
+        append(&fleets, fleet);
+    }
     set(&document, "fleets", fleets);
     json_t *upstreams = json_array();
     for (size_t i = 0; i < snapshot->upstream_count; i++)

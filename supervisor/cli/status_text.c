@@ -7,6 +7,12 @@
 #include "cli/status.h"
 #include "cli/table.h"
 #include "cli/usage.h"
+#include "os/logs.h"
+
+enum {
+    LAST_OUTPUT_LINES = 10,
+    MOST_SERVERS_WITH_USAGE = 200,
+};
 
 quantity_text_t status_span(int64_t from_ms, int64_t to_ms)
 {
@@ -99,7 +105,18 @@ static int print_fleets(const snapshot_t *snapshot, FILE *stream)
     return table_print(&table, stream);
 }
 
-void status_print_problem(const paddock_board_fleet_t *fleet, int64_t now_unix_ms, FILE *stream)
+last_output_t status_last_output(const paddock_board_host_t *host, const paddock_board_fleet_t *fleet)
+{
+    last_output_t output = {""};
+    char path[PATH_MAX];
+    problem_t ignored;
+    if (fleet->failed_server[0] && logs_path(path, host->log_dir, fleet->name, fleet->failed_server, &ignored) == 0)
+        logs_tail(path, LAST_OUTPUT_LINES, output.text, sizeof(output.text));
+    return output;
+}
+
+void status_print_problem(const paddock_board_host_t *host, const paddock_board_fleet_t *fleet, int64_t now_unix_ms,
+                          FILE *stream)
 {
     output_line(stream, "Fleet %s: %s", fleet->name, fleet->problem);
     if (fleet->failures) {
@@ -108,9 +125,10 @@ void status_print_problem(const paddock_board_fleet_t *fleet, int64_t now_unix_m
             fprintf(stream, "; next attempt in %s", status_span(now_unix_ms - 999, fleet->retry_at_unix_ms).text);
         fputc('\n', stream);
     }
-    if (fleet->last_output[0]) {
+    const last_output_t output = status_last_output(host, fleet);
+    if (output.text[0]) {
         output_line(stream, "  Last output (paddock logs %s):", fleet->failed_server);
-        output_indented(stream, "    ", fleet->last_output);
+        output_indented(stream, "    ", output.text);
     }
 }
 
@@ -132,10 +150,9 @@ static void add_players(table_t *table, const paddock_counter_value_t *players)
         table_format(table, "%" PRId64, players->count);
 }
 
-static void add_server(table_t *table, const snapshot_t *snapshot, const snapshot_server_t *server, int64_t now_unix_ms)
+static void add_server(table_t *table, const snapshot_server_t *server, usage_t usage, int64_t now_unix_ms)
 {
     const paddock_board_server_t *row = &server->row;
-    usage_t usage = usage_read(&snapshot->host, row);
     table_text(table, row->id);
     table_format(table, "%s/%u", server->revision->fleet, row->index);
     table_text(table, server->revision->version);
@@ -151,21 +168,23 @@ static void add_server(table_t *table, const snapshot_t *snapshot, const snapsho
     table_text(table, row->cause);
 }
 
-static int print_servers(const snapshot_t *snapshot, int64_t now_unix_ms, FILE *stream)
+static int print_servers(const snapshot_t *snapshot, bool with_usage, int64_t now_unix_ms, FILE *stream)
 {
     static const table_column_t columns[] = {
         {"SERVER", false, false}, {"INDEX", false, false}, {"VERSION", false, true}, {"STATE", false, false},
         {"PID", true, false},     {"PORTS", false, true},  {"SLOTS", true, false},   {"SEATS", true, true},
-        {"PLAYERS", true, true},  {"CPU", true, false},    {"MEMORY", true, false},  {"AGE", true, false},
+        {"PLAYERS", true, true},  {"CPU", true, true},     {"MEMORY", true, true},   {"AGE", true, false},
         {"CAUSE", false, true}};
     table_t table;
     table_open(&table, columns, COUNT_OF(columns));
-    for (size_t i = 0; i < snapshot->server_count; i++)
-        add_server(&table, snapshot, &snapshot->servers[i], now_unix_ms);
+    for (size_t i = 0; i < snapshot->server_count; i++) {
+        const snapshot_server_t *server = &snapshot->servers[i];
+        add_server(&table, server, with_usage ? usage_read(&snapshot->host, &server->row) : (usage_t){0}, now_unix_ms);
+    }
     return table_print(&table, stream);
 }
 
-int status_print_text(const snapshot_t *snapshot, int64_t now_unix_ms, FILE *stream)
+int status_print_text(const snapshot_t *snapshot, bool wants_usage, int64_t now_unix_ms, FILE *stream)
 {
     print_host(&snapshot->host, now_unix_ms, stream);
     print_network(snapshot, now_unix_ms, stream);
@@ -174,11 +193,16 @@ int status_print_text(const snapshot_t *snapshot, int64_t now_unix_ms, FILE *str
     for (size_t i = 0; i < snapshot->fleet_count; i++) {
         if (snapshot->fleets[i].problem[0]) {
             fputc('\n', stream);
-            status_print_problem(&snapshot->fleets[i], now_unix_ms, stream);
+            status_print_problem(&snapshot->host, &snapshot->fleets[i], now_unix_ms, stream);
         }
     }
     if (status != EXIT_DONE || snapshot->server_count == 0)
         return status;
     fputc('\n', stream);
-    return print_servers(snapshot, now_unix_ms, stream);
+    const bool with_usage = wants_usage || snapshot->server_count <= MOST_SERVERS_WITH_USAGE;
+    status = print_servers(snapshot, with_usage, now_unix_ms, stream);
+    if (!with_usage)
+        fprintf(stream, "\nCPU and MEMORY are left out for more than %d servers; --usage shows them.\n",
+                MOST_SERVERS_WITH_USAGE);
+    return status;
 }

@@ -9,7 +9,8 @@
 #include "cli/output.h"
 
 enum {
-    GAP = 2
+    GAP = 2,
+    FIRST_BYTES = 32 * TABLE_CELL_BYTES,
 };
 
 static size_t characters_in(const char *text)
@@ -23,26 +24,44 @@ static size_t characters_in(const char *text)
 void table_open(table_t *table, const table_column_t *columns, size_t column_count)
 {
     *table = (table_t){.columns = columns, .column_count = column_count};
-    table->store = open_memstream(&table->cells, &table->size);
     for (size_t column = 0; column < column_count; column++) {
         table_text(table, columns[column].title);
         table->filled[column] = !columns[column].optional;
     }
 }
 
+/* Room for one more cell, however long. */
+static bool make_room(table_t *table)
+{
+    if (table->size - table->used < TABLE_CELL_BYTES && !table->is_broken) {
+        const size_t size = table->size ? 2 * table->size : FIRST_BYTES;
+        char *cells = realloc(table->cells, size);
+        table->is_broken = !cells;
+        if (cells) {
+            table->cells = cells;
+            table->size = size;
+        }
+    }
+    return !table->is_broken;
+}
+
 void table_text(table_t *table, const char *text)
 {
-    char cell[TABLE_CELL_BYTES];
-    size_t column = table->cell_count++ % table->column_count;
+    if (!make_room(table))
+        return;
+    const size_t column = table->next_column++;
+    if (table->next_column == table->column_count) {
+        table->next_column = 0;
+        table->row_count++;
+    }
     table->filled[column] |= text[0] != '\0';
     if (!text[0])
         text = "-";
-    size_t length = text_make_printable(cell, sizeof(cell), text, strlen(text), "");
-    size_t width = characters_in(cell);
+    char *cell = table->cells + table->used;
+    table->used += text_make_printable(cell, TABLE_CELL_BYTES, text, strlen(text), "") + 1;
+    const size_t width = characters_in(cell);
     if (width > table->widths[column])
         table->widths[column] = width;
-    if (table->store)
-        fwrite(cell, 1, length + 1, table->store);
 }
 
 void table_format(table_t *table, const char *format, ...)
@@ -58,27 +77,29 @@ void table_format(table_t *table, const char *format, ...)
 /* Padding is written only when a cell follows it, so that no line ends in spaces. Returns the next row. */
 static const char *print_row(const table_t *table, const char *cell, FILE *stream)
 {
+    char line[TABLE_MAX_COLUMNS * (2 * TABLE_CELL_BYTES + GAP)];
+    char *end = line;
     size_t owed = 0;
     for (size_t column = 0; column < table->column_count; column++, cell += strlen(cell) + 1) {
         if (!table->filled[column])
             continue;
-        size_t padding = table->widths[column] - characters_in(cell);
-        bool right = table->columns[column].right;
-        fprintf(stream, "%*s%s", (int)(owed + (right ? padding : 0)), "", cell);
+        const size_t padding = table->widths[column] - characters_in(cell);
+        const bool right = table->columns[column].right;
+        owed += right ? padding : 0;
+        memset(end, ' ', owed);
+        end = stpcpy(end + owed, cell);
         owed = GAP + (right ? 0 : padding);
     }
-    fputc('\n', stream);
+    *end++ = '\n';
+    fwrite(line, 1, (size_t)(end - line), stream);
     return cell;
 }
 
 int table_print(table_t *table, FILE *stream)
 {
-    bool whole = table->store && !ferror(table->store);
-    if (table->store && fclose(table->store) != 0)
-        whole = false;
     const char *row = table->cells;
-    for (size_t left = table->cell_count / table->column_count; whole && left > 0; left--)
+    for (size_t left = table->is_broken ? 0 : table->row_count; left > 0; left--)
         row = print_row(table, row, stream);
     free(table->cells);
-    return whole ? EXIT_DONE : output_fail(EXIT_FAILED, "out of memory");
+    return table->is_broken ? output_fail(EXIT_FAILED, "out of memory") : EXIT_DONE;
 }

@@ -15,15 +15,15 @@ typedef struct {
     bool optional; /* left out when all its cells are empty */
 } table_column_t;
 
-/* Its fields are private. It must not be moved once opened. */
+/* Its fields are private. */
 typedef struct {
     const table_column_t *columns;
-    size_t column_count, cell_count;
+    size_t column_count, next_column, row_count;
     size_t widths[TABLE_MAX_COLUMNS];
     bool filled[TABLE_MAX_COLUMNS];
-    FILE *store;
-    char *cells; /* one terminated string after another */
-    size_t size;
+    bool is_broken; /* memory ran out */
+    char *cells;    /* one terminated string after another */
+    size_t size, used;
 } table_t;
 
 void table_open(table_t *table, const table_column_t *columns, size_t column_count);

@@ -125,13 +125,13 @@ progress_t wait_judge(const goal_t *goal, const snapshot_t *snapshot)
     return goal->kind == GOAL_DRAINED ? judge_drain(goal, snapshot) : judge_stop(goal, snapshot);
 }
 
-static int report_outcome(const progress_t *progress)
+static int report_outcome(const snapshot_t *snapshot, const progress_t *progress)
 {
     if (progress->state == PROGRESS_UNDONE)
         return output_fail(EXIT_FAILED, "a later command called it off");
     if (progress->state == PROGRESS_STALLED) {
         output_note("the restart has stalled");
-        status_print_problem(progress->fleet, clock_unix_ms(), stderr);
+        status_print_problem(&snapshot->host, progress->fleet, clock_unix_ms(), stderr);
         return EXIT_FAILED;
     }
     return EXIT_DONE;
@@ -144,7 +144,7 @@ static int look(const reader_t *reader, const goal_t *goal, progress_t *progress
     if (status != EXIT_DONE)
         return status;
     *progress = wait_judge(goal, &snapshot);
-    status = report_outcome(progress);
+    status = report_outcome(&snapshot, progress);
     progress->fleet = NULL;
     snapshot_free(&snapshot);
     return status;

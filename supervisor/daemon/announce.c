@@ -4,23 +4,8 @@
 #include "api/events.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "os/logs.h"
 
 #include <stdarg.h>
-
-enum {
-    LAST_OUTPUT_LINES = 10
-};
-
-static void remember_last_output(daemon_t *daemon, const server_t *server)
-{
-    fleet_extra_t *extra = server->fleet->attachment.data;
-    char path[PATH_MAX];
-    problem_t ignored;
-    extra->last_output[0] = '\0';
-    if (logs_path(path, daemon->host.log_dir, server->fleet->saved.name, server->id, &ignored) == 0)
-        logs_tail(path, LAST_OUTPUT_LINES, extra->last_output, sizeof extra->last_output);
-}
 
 /* A busy host makes thousands of allocations a second, which would flood the journal. */
 static log_level_t level_of(const note_t *note)
@@ -56,8 +41,6 @@ void announce_note(void *context, const note_t *note)
                  fields.allocation ? ", allocation " : "", event.allocation);
     if (server && note->type == NOTE_SERVER_READY)
         survey_note_ready(server);
-    if (server && note->type == NOTE_SERVER_EXITED && strcmp(note->fleet->failure.server, server->id) == 0)
-        remember_last_output(daemon, server);
 }
 
 void announce_host(daemon_t *daemon, const char *type, bool is_trouble, const char *format, ...)

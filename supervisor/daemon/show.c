@@ -85,10 +85,8 @@ void show_fleet_row(void *context, const fleet_t *fleet, paddock_board_fleet_t *
     COPY(row->name, fleet->saved.name);
     COPY(row->version, fleet->current->spec->version);
     core_describe_problem(fleet, row->problem, sizeof row->problem);
-    if (fleet->failure.count) {
+    if (fleet->failure.count)
         COPY(row->failed_server, fleet->failure.server);
-        COPY(row->last_output, ((const fleet_extra_t *)fleet->attachment.data)->last_output);
-    }
 }
 
 void show_fleet(void *context, fleet_t *fleet)

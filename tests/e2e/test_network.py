@@ -84,12 +84,14 @@ def test_each_token_has_its_scope(host):
     assert curl(f"{host.url}/v1/drain", host.token, body={"host": True}).status == 200
 
 
-def test_a_games_output_needs_the_full_token(host):
+def test_a_games_output_is_neither_served_nor_on_the_board(host):
     failing = {"command": ["sh", "-c", "echo secret-output; exit 3"], "count": 1}
     host.supervisor.start({"arena": failing}, api=host.api())
-    host.supervisor.wait_until(lambda: host.supervisor.fleet("arena")["last_output"])
-    assert "secret-output" in curl(f"{host.url}/v1/capacity", host.token).body["fleets"][0]["last_output"]
-    assert curl(f"{host.url}/v1/capacity", host.read_token).body["fleets"][0]["last_output"] is None
+    host.supervisor.wait_until(lambda: host.supervisor.fleet("arena")["last_output"] == "secret-output")
+    [fleet] = curl(f"{host.url}/v1/capacity", host.token).body["fleets"]
+    assert fleet["failed_server"] and "secret-output" not in str(fleet)
+    board = (host.supervisor.dir / "board").read_bytes()
+    assert b"status 3" in board and b"secret-output" not in board
 
 
 def test_ipv6(host):

@@ -13,7 +13,7 @@ int fixture_setup(void **state)
     *state = &fixture;
     assert_non_null(mkdtemp(fixture.dir));
     problem_t problem;
-    fixture.board = board_create(fixture.dir, "paddock-cli-test", &(board_capacity_t){4, 4, 8, 8, 1}, &problem);
+    fixture.board = board_create(fixture.dir, "paddock-cli-test", &(board_capacity_t){4, 4, 256, 8, 1}, &problem);
     assert_non_null(fixture.board);
     paddock_board_host_t host = {.name = "fra-12", .address = "127.0.0.1", .pid = 811};
     text_copy(host.log_dir, sizeof(host.log_dir), fixture.dir);

@@ -2,6 +2,7 @@
 
 #include "cli/table.h"
 #include "fixture.h"
+#include "os/logs.h"
 
 static void columns_line_up_and_empty_optional_ones_go(void **state)
 {
@@ -50,12 +51,20 @@ static void json_joins_servers_to_their_names_and_allocations(void **state)
 static void a_failing_fleet_says_why_in_printable_text(void **state)
 {
     fixture_t *fixture = *state;
-    board_set_fleet(fixture->board, 1,
-                    &(paddock_board_fleet_t){.name = "valley",
-                                             .failures = 3,
-                                             .problem = "exited with status 1",
-                                             .failed_server = "valley-a",
-                                             .last_output = "loading\n\x1b[2Jno map \xff"});
+    board_set_fleet(
+        fixture->board, 1,
+        &(paddock_board_fleet_t){
+            .name = "valley", .failures = 3, .problem = "exited with status 1", .failed_server = "valley-a"});
+    assert_int_equal(RUN(fixture, command_status, "--json"), EXIT_DONE);
+    assert_contains(fixture->out, "\"valley-a\", \"last_output\": null");
+
+    char path[PATH_MAX];
+    problem_t problem;
+    assert_int_equal(logs_make_folder(fixture->dir, "valley", &problem), 0);
+    assert_int_equal(logs_path(path, fixture->dir, "valley", "valley-a", &problem), 0);
+    FILE *log = fopen(path, "w");
+    fputs("loading\n\x1b[2Jno map \xff\n", log);
+    fclose(log);
     assert_int_equal(RUN(fixture, command_status, "--"), EXIT_DONE);
     assert_contains(fixture->out, "set host.address");
     assert_contains(fixture->out, "valley  failing");
@@ -77,6 +86,24 @@ static void a_fleet_can_be_chosen(void **state)
     assert_int_equal(RUN(fixture, command_status, "--brief", "--json"), EXIT_DONE);
     assert_null(strstr(fixture->out, "servers"));
     assert_int_equal(RUN(fixture, command_status, "aren"), EXIT_FAILED);
+}
+
+static void a_long_list_has_usage_only_on_request(void **state)
+{
+    fixture_t *fixture = *state;
+    for (uint32_t row = 0; row < 200; row++)
+        fixture_add_server(fixture, row, "arena-a", row, 0);
+    assert_int_equal(RUN(fixture, command_status, "--"), EXIT_DONE);
+    assert_contains(fixture->out, "MEMORY  AGE");
+    fixture_add_server(fixture, 200, "arena-b", 200, 0);
+    assert_int_equal(RUN(fixture, command_status, "--"), EXIT_DONE);
+    assert_contains(fixture->out, "PLAYERS  AGE");
+    assert_contains(fixture->out, "--usage shows them");
+    assert_int_equal(RUN(fixture, command_status, "--usage"), EXIT_DONE);
+    assert_contains(fixture->out, "MEMORY  AGE");
+    assert_null(strstr(fixture->out, "--usage"));
+    assert_int_equal(RUN(fixture, command_status, "--json"), EXIT_DONE);
+    assert_null(strstr(fixture->out, "\"memory_bytes\": null"));
 }
 
 static void events_are_one_object_a_line_from_the_oldest_kept(void **state)
@@ -102,6 +129,7 @@ int main(void)
         TEST(json_joins_servers_to_their_names_and_allocations),
         TEST(a_failing_fleet_says_why_in_printable_text),
         TEST(a_fleet_can_be_chosen),
+        TEST(a_long_list_has_usage_only_on_request),
         TEST(events_are_one_object_a_line_from_the_oldest_kept),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
