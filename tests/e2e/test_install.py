@@ -7,7 +7,7 @@ from support import BUILD, REPOSITORY, puppet
 
 def make(*arguments):
     """Installs what has been built, even if a source has changed since."""
-    built = [f"--old-file={program}" for program in BUILD.glob("paddock*")]
+    built = [f"--old-file={program}" for program in BUILD.glob("*paddock*")]
     subprocess.run(["env", "-u", "MAKEFLAGS", "make", "-s", "-C", REPOSITORY, f"BUILD={BUILD}", *built, *arguments],
                    check=True)
 

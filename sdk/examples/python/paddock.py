@@ -1,0 +1,182 @@
+"""libpaddock.so.1 through ctypes: matches, counters, labels and admission. Copy it, and bind what else you need."""
+from __future__ import annotations
+
+import ctypes
+import enum
+from ctypes import POINTER, c_char, c_char_p, c_int, c_int32, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
+from typing import Any
+
+ERROR_NOT_OPEN = -3
+ERROR_UNKNOWN = -5
+REFUSED_MALFORMED = -100  # every refusal is this or lower
+
+
+class EventType(enum.IntEnum):
+    """Compare Event.type with these. Later releases add more."""
+    ALLOCATED = 1
+    RELEASED = 2
+    DRAIN = 3
+    UNDRAIN = 4
+    STOP = 5
+    CHANGED = 6
+    SEAT_HELD = 7
+    HOLD_EXPIRED = 8
+    WINDOW_CLOSED = 9
+
+
+class Event(ctypes.Structure):
+    type: int
+    slot: int
+    seat: int
+    allocation: bytes
+    context: bytes
+    player: bytes
+    _fields_ = [("type", c_int32), ("slot", c_int32), ("context_length", c_uint32), ("seat", c_int32),
+                ("allocation", c_char * 40), ("context", c_char * 8200), ("player", c_char * 128),
+                ("spare", c_char * 320)]
+
+
+class Join(ctypes.Structure):
+    _fields_ = [("ticket", c_char_p), ("ticket_size", c_size_t), ("player", c_char_p), ("content", c_uint64),
+                ("protocol", c_uint32), ("check_only", c_int32), ("spare", c_char * 88)]
+
+
+class Admission(ctypes.Structure):
+    """A player in a seat. Keep it for as long as the connection lasts."""
+    player: bytes
+    character: bytes
+    allocation: bytes
+    reconnect_token: bytes
+    slot: int
+    seat: int
+    resumed: int
+    _fields_ = [("player", c_char * 128), ("character", c_char * 64), ("allocation", c_char * 40),
+                ("reconnect_token", c_char * 48), ("slot", c_int32), ("seat", c_int32), ("resumed", c_int32),
+                ("state", c_int32), ("connection", c_uint64), ("spare", c_char * 208)]
+
+
+# Each function's result, then its arguments. Without these ctypes would cut pointers and counts to 32 bits.
+PROTOTYPES: dict[str, list[Any]] = {
+    "new": [c_void_p],
+    "free": [None, c_void_p],
+    "open": [c_int, c_void_p],
+    "strerror": [c_char_p, c_int],
+    "address": [c_char_p, c_void_p],
+    "port": [c_int, c_void_p, c_char_p],
+    "ready": [c_int, c_void_p],
+    "wait": [c_int, c_void_p, POINTER(Event), c_int],
+    "end": [c_int, c_void_p, c_char_p],
+    "shutdown": [c_int, c_void_p],
+    "counter": [c_int, c_void_p, c_char_p],
+    "counter_set": [c_int, c_void_p, c_int, c_int64],
+    "counter_add": [c_int64, c_void_p, c_int, c_int64],
+    "label_set": [c_int, c_void_p, c_char_p, c_char_p],
+    "expect": [c_int, c_void_p, c_uint32, c_uint64],
+    "admit": [c_int, c_void_p, POINTER(Join), POINTER(Admission)],
+    "drop": [c_int, c_void_p, POINTER(Admission)],
+    "leave": [c_int, c_void_p, POINTER(Admission)],
+    "kick": [c_int, c_void_p, POINTER(Admission)],
+}
+
+
+class PaddockError(Exception):
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Refused(PaddockError):
+    """Its text is fit to show the player."""
+
+
+def _encode(text: str | None) -> bytes | None:
+    if text is not None and "\0" in text:
+        raise ValueError("Paddock's text cannot hold a NUL character")
+    return None if text is None else text.encode()
+
+
+class Server:
+    """This process, as Paddock sees it. Use it in a `with`, and let other threads finish with it before that ends."""
+
+    def __init__(self, library: str = "libpaddock.so.1") -> None:
+        self._library = ctypes.CDLL(library)
+        for name, (result, *arguments) in PROTOTYPES.items():
+            function = getattr(self._library, f"paddock_{name}")
+            function.restype, function.argtypes = result, arguments
+        self._handle: int | None = self._library.paddock_new()
+        if self._handle is None:
+            raise MemoryError
+        try:
+            self.hosted = self._call("open") > 0
+        except PaddockError:
+            self.close()
+            raise
+        self.address: str = self._library.paddock_address(self._handle).decode()
+
+    def __enter__(self) -> Server:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        handle, self._handle = self._handle, None
+        self._library.paddock_free(handle)
+
+    def port(self, name: str | None = None) -> int | None:
+        port = self._call("port", _encode(name), allowed=ERROR_UNKNOWN)
+        return None if port < 0 else port
+
+    def ready(self) -> None:
+        self._call("ready")
+
+    def poll(self, timeout_ms: int = 0) -> Event | None:
+        """The next event, waiting this long for it (-1: no limit). This is also the heartbeat."""
+        event = Event()
+        return event if self._call("wait", event, timeout_ms) else None
+
+    def end(self, allocation: bytes) -> bool:
+        """False if the match is not live here."""
+        return self._call("end", allocation, allowed=ERROR_UNKNOWN) == 0
+
+    def shutdown(self) -> None:
+        self._call("shutdown")
+
+    def counter(self, name: str) -> int:
+        return self._call("counter", _encode(name))
+
+    def counter_set(self, counter: int, count: int) -> None:
+        self._call("counter_set", counter, count)
+
+    def counter_add(self, counter: int, amount: int) -> int:
+        return self._call("counter_add", counter, amount)
+
+    def label_set(self, key: str, value: str | None) -> None:
+        self._call("label_set", _encode(key), _encode(value))
+
+    def expect(self, protocol: int = 0, content: int = 0) -> None:
+        self._call("expect", protocol, content)
+
+    def admit(self, ticket: bytes, protocol: int = 0, content: int = 0) -> Admission:
+        """Takes a ticket, a reconnect token, or nothing for a guest. Raises Refused."""
+        admission = Admission()
+        self._call("admit", Join(ticket=ticket, ticket_size=len(ticket), protocol=protocol, content=content), admission)
+        return admission
+
+    def drop(self, admission: Admission) -> bool:
+        """Like leave and kick, False if the seat has moved on."""
+        return self._call("drop", admission, allowed=ERROR_UNKNOWN) == 0
+
+    def leave(self, admission: Admission) -> bool:
+        return self._call("leave", admission, allowed=ERROR_UNKNOWN) == 0
+
+    def kick(self, admission: Admission) -> bool:
+        return self._call("kick", admission, allowed=ERROR_UNKNOWN) == 0
+
+    def _call(self, name: str, *arguments: object, allowed: int = 0) -> int:
+        function = getattr(self._library, f"paddock_{name}")
+        result: int = ERROR_NOT_OPEN if self._handle is None else function(self._handle, *arguments)
+        if result >= 0 or result == allowed:
+            return result
+        kind = Refused if result <= REFUSED_MALFORMED else PaddockError
+        raise kind(result, self._library.paddock_strerror(result).decode())
