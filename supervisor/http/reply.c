@@ -67,7 +67,11 @@ void http_reply_error(http_request_t *request, int status, const char *code, con
     va_start(arguments, format);
     vsnprintf(message, sizeof(message), format, arguments);
     va_end(arguments);
-    http_reply_json(request, status, json_error_object(code, message));
+    const http_server_options_t *options = &connection_of(request)->server->options;
+    if (options->reply_error)
+        options->reply_error(request, status, code, message);
+    else
+        http_reply_json(request, status, json_error_object(code, message));
 }
 
 void http_reply_invalid(http_request_t *request, const problem_t *problem)

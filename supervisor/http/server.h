@@ -60,6 +60,10 @@ typedef struct {
     /* Makes each connection's stream, as http_tls_accept does. Without it they are plain. */
     struct bufferevent *(*wrap)(struct event_base *base, void *wrapper);
     void *wrapper;
+
+    /* Replies in place of http_reply_error, the server's own refusals included, for callers that expect another form.
+     */
+    void (*reply_error)(http_request_t *request, int status, const char *code, const char *message);
 } http_server_options_t;
 
 /* Serves `listening_fd`, which is made non-blocking and stays the caller's to close, after http_server_free. */
