@@ -147,11 +147,19 @@ int64_t server_next_deadline(const server_t *server)
     return sooner(at_ms, retirement_time(server));
 }
 
+/* A server that has exited is no longer counted, though its successor may be yet to start. */
+static uint32_t awaited_launches(const fleet_t *fleet)
+{
+    const uint32_t present = tally_active(&fleet->tally) + tally_leaving(&fleet->tally);
+    return fleet->wanted > present && !fleet->obstacle[0] ? fleet->wanted - present : 0;
+}
+
 /* Servers that started together age together, so idle ones go a few at a time. */
 static void retire_for_age(core_t *core, server_t *server)
 {
     const uint32_t *in = server->fleet->tally.in_state;
-    const uint32_t away = in[SERVER_STARTING] + in[SERVER_STOPPING] + in[SERVER_EXITED];
+    const uint32_t away =
+        in[SERVER_STARTING] + in[SERVER_STOPPING] + in[SERVER_EXITED] + awaited_launches(server->fleet);
     if (server->state == SERVER_READY && away >= fleet_batch_size(server->fleet))
         server->retry_at_ms = core->now_ms + LOOK_AGAIN_MS;
     else

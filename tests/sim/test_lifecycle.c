@@ -113,6 +113,17 @@ static void a_crash_skips_no_step_of_a_stop(void **state)
     crash_at_each_point_of_a_stop(state, "save", 5L * SECOND);
 }
 
+static void aged_servers_wait_for_a_successor_that_is_slow_to_launch(void **state)
+{
+    (void)state;
+    arena->max_age_ms = 10L * SECOND;
+    arena->surge = (amount_t){.value = 1};
+    launch(3);
+    stage.faults.deferred_launches = 100;
+    run(20L * SECOND);
+    assert_int_equal(running(NULL), 2);
+}
+
 static void a_silent_game_is_hung_unless_it_is_busy(void **state)
 {
     (void)state;
@@ -240,6 +251,7 @@ int main(void)
         scenario(the_ladder_asks_then_signals_then_kills),
         scenario(a_game_that_cannot_be_asked_is_signalled_at_once),
         scenario(a_crash_skips_no_step_of_a_stop),
+        scenario(aged_servers_wait_for_a_successor_that_is_slow_to_launch),
         scenario(a_silent_game_is_hung_unless_it_is_busy),
         scenario(a_game_that_is_never_ready_misses_its_start_deadline),
         scenario(a_release_that_the_game_ignores_replaces_the_server),
