@@ -52,6 +52,14 @@ bool locate_has_board(const reader_t *reader)
 
 int locate_report_absence(const char *dir)
 {
+    char link[PADDOCK_PATH_SIZE + sizeof("/board")];
+    struct stat ignored;
+    snprintf(link, sizeof(link), "%s/board", dir);
+    if (lstat(link, &ignored) == 0 && stat(link, &ignored) < 0 && errno == ENOENT)
+        return output_fail(EXIT_NO_SUPERVISOR,
+                           "no supervisor is running in %s, or its objects were removed from /dev/shm, as a logout "
+                           "does without 'loginctl enable-linger'",
+                           dir);
     return output_fail(EXIT_NO_SUPERVISOR, "no supervisor is running in %s", dir);
 }
 

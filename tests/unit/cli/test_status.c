@@ -106,6 +106,21 @@ static void a_long_list_has_usage_only_on_request(void **state)
     assert_null(strstr(fixture->out, "\"memory_bytes\": null"));
 }
 
+static void a_board_that_was_removed_is_told_from_none(void **state)
+{
+    fixture_t *fixture = *state;
+    char link[PATH_MAX];
+    char object[PATH_MAX];
+    snprintf(link, sizeof(link), "%s/board", fixture->dir);
+    assert_non_null(realpath(link, object));
+    assert_int_equal(unlink(object), 0);
+    assert_int_equal(RUN(fixture, command_status, "--"), EXIT_NO_SUPERVISOR);
+    assert_contains(fixture->err, "removed from /dev/shm");
+    assert_int_equal(unlink(link), 0);
+    assert_int_equal(RUN(fixture, command_status, "--"), EXIT_NO_SUPERVISOR);
+    assert_null(strstr(fixture->err, "/dev/shm"));
+}
+
 static void events_are_one_object_a_line_from_the_oldest_kept(void **state)
 {
     fixture_t *fixture = *state;
@@ -129,6 +144,7 @@ int main(void)
         TEST(json_joins_servers_to_their_names_and_allocations),
         TEST(a_failing_fleet_says_why_in_printable_text),
         TEST(a_fleet_can_be_chosen),
+        TEST(a_board_that_was_removed_is_told_from_none),
         TEST(a_long_list_has_usage_only_on_request),
         TEST(events_are_one_object_a_line_from_the_oldest_kept),
     };
