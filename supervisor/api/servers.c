@@ -28,17 +28,23 @@ static json_t *render_time(const api_t *api, int64_t monotonic_ms)
     return monotonic_ms ? json_integer(monotonic_ms + api->host->unix_offset_ms) : json_null();
 }
 
+static json_t *render_allocation(const api_t *api, const allocation_t *allocation)
+{
+    const seating_t *seating = &allocation->seating;
+    return JSON_OBJECT_OF({"id", json_string(allocation->saved.id)}, {"slot", json_integer(allocation->saved.slot)},
+                          {"since_unix_ms", render_time(api, allocation->saved.since_ms)},
+                          {"released", json_boolean(allocation_is_released(allocation))},
+                          {"seats", json_integer(allocation->server->revision->spec->seats)},
+                          {"held_seats", json_integer(seating->held)}, {"taken_seats", json_integer(seating->taken)},
+                          {"away_seats", json_integer(seating->away)}, {"open_seats", json_integer(seating->open)});
+}
+
 static json_t *render_allocations(const api_t *api, const server_t *server)
 {
     json_t *allocations = json_array();
-    for (uint32_t slot = 0; slot < server->revision->spec->slots; slot++) {
-        const allocation_t *allocation = server->slots[slot].allocation;
-        if (allocation)
-            json_array_append_new(
-                allocations, JSON_OBJECT_OF({"id", json_string(allocation->saved.id)}, {"slot", json_integer(slot)},
-                                            {"since_unix_ms", render_time(api, allocation->saved.since_ms)},
-                                            {"released", json_boolean(allocation_is_released(allocation))}));
-    }
+    for (uint32_t slot = 0; slot < server->revision->spec->slots; slot++)
+        if (server->slots[slot].allocation)
+            json_array_append_new(allocations, render_allocation(api, server->slots[slot].allocation));
     return allocations;
 }
 

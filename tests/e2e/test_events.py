@@ -163,6 +163,23 @@ def test_servers_agree_with_status_and_their_events_carry_on_from_the_list(super
     assert next(iter(stream(f"?after={listing['last_event_id']}")))["allocation"] == later["id"]
 
 
+def test_a_server_shows_its_labels_annotations_and_lists(supervisor):
+    supervisor.run({"arena": puppet(labels={"mode": "ranked"}, lists={"teams": 4})})
+    changes = {"labels": {"map": "harbour"}, "annotations": {"note": "final"}, "lists": {"teams": {"add": ["red"]}}}
+    supervisor.allocate("arena", changes=changes)
+    [server] = supervisor.api.get("/v1/servers").body["servers"]
+    assert server["labels"] == {"mode": "ranked", "map": "harbour"}
+    assert server["annotations"] == {"note": "final"}
+    assert server["lists"] == {"teams": {"capacity": 4, "values": ["red"]}}
+
+
+def test_servers_with_many_labels_make_shorter_pages(supervisor):
+    labels = {f"k{number}": "x" for number in range(250)}
+    supervisor.run({"arena": puppet(count=201, ports=[], labels=labels, label_space="4K")})
+    body = supervisor.api.get("/v1/servers").body
+    assert (len(body["servers"]), body["next"]) == (200, "arena/200")
+
+
 def test_servers_are_filtered_and_paged(supervisor):
     servers = supervisor.run({"arena": puppet(count=3), "duel": puppet(count=2)})
     allocation = supervisor.allocate("duel")
