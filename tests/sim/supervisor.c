@@ -121,7 +121,10 @@ allocate_result_t supervisor_allocate(world_t *world, const char *fleet, const c
     const allocation_request_t request = {.fleet = fleet, .key = key, .fingerprint = hash_text(0, fleet)};
     problem_t problem = {{0}};
     trace(world, "allocate %s, key %s", fleet, key ? key : "none");
-    const allocate_result_t result = core_allocate(world->core, &request, allocation, world->now_ms, &problem);
+    placement_t placement;
+    const allocate_result_t result = core_place(world->core, &request, &placement, world->now_ms, &problem);
+    if (result == ALLOCATE_DONE || result == ALLOCATE_REPEATED)
+        *allocation = placement.allocation;
     supervisor_may_crash(world); /* the answer is lost */
     if (result == ALLOCATE_DONE || result == ALLOCATE_REPEATED)
         check_answer(world, fleet, *allocation, result == ALLOCATE_REPEATED);
