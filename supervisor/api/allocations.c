@@ -25,6 +25,7 @@ static void reply(api_t *api, const order_t *order, allocate_result_t result, co
         [ALLOCATE_KEY_CONFLICT] = {409, "key_conflict"},
         [ALLOCATE_NO_CAPACITY] = {429, "no_capacity"},
         [ALLOCATE_NO_SEATS] = {409, "no_seats"},
+        [ALLOCATE_INVALID] = {400, "invalid_request"},
         [ALLOCATE_FAILED] = {503, "unavailable"},
     };
     if (result == ALLOCATE_DONE)

@@ -130,6 +130,8 @@ int selectors_read(order_t *order, json_t *body, backfill_t backfill, problem_t 
     json_t *list = json_object_get(body, "selectors");
     if (json_read_text(body, "version", FIELD_OPTIONAL, 256, &plain.version, problem) < 0)
         return -1;
+    if (plain.version && !plain.version[0])
+        plain.version = NULL; /* as for a key's fingerprint, empty is absent */
     if (list && !json_is_null(list) && (!json_is_array(list) || json_array_size(list) > ORDER_MAX_SELECTORS))
         return problem_set(problem, "\"selectors\" must be a list of at most %d objects", ORDER_MAX_SELECTORS);
     if (!json_array_size(list) && !plain.version && backfill == BACKFILL_NEVER)

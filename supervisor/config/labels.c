@@ -9,6 +9,19 @@ enum {
     ENTRY_OVERHEAD = 3, /* a tag and two terminators */
 };
 
+static bool read_label(reader_t *reader, const entry_t *entry, label_spec_t *label)
+{
+    const field_t text = {entry->key->text, .max = MAX_LABEL_BYTES, .example = "ranked"};
+    if (!entry->key->text[0])
+        return reader_refuse(reader, entry->key, "a label needs a name; write, for example, `mode: ranked`");
+    if (!read_text(reader, &text, entry->key, &label->key))
+        return false;
+    if (entry->value->kind != NODE_SCALAR || entry->value->text[0])
+        return read_text(reader, &text, entry->value, &label->value);
+    label->value = label->key + strlen(label->key); /* empty */
+    return true;
+}
+
 bool read_labels(reader_t *reader, const field_t *field, const node_t *value, void *target)
 {
     fleet_spec_t *fleet = target;
@@ -22,9 +35,7 @@ bool read_labels(reader_t *reader, const field_t *field, const node_t *value, vo
     size_t bytes = 0;
     for (size_t i = 0; i < value->count; i++) {
         label_spec_t *label = &fleet->labels[i];
-        const field_t text = {value->entries[i].key->text, .max = MAX_LABEL_BYTES, .example = "ranked"};
-        if (!read_text(reader, &text, value->entries[i].key, &label->key) ||
-            !read_text(reader, &text, value->entries[i].value, &label->value))
+        if (!read_label(reader, &value->entries[i], label))
             return false;
         fleet->label_count++;
         bytes += strlen(label->key) + strlen(label->value) + ENTRY_OVERHEAD;

@@ -231,6 +231,8 @@ allocate_result_t core_place(core_t *core, const allocation_request_t *request, 
         problem_set(problem, "there is no fleet \"%.100s\"", request->fleet);
         return ALLOCATE_UNKNOWN_FLEET;
     }
+    if (changes_check(core, request, problem) < 0)
+        return ALLOCATE_INVALID;
     const selector_t plain = {.fleet = request->fleet};
     allocate_result_t result = ALLOCATE_NO_CAPACITY;
     if (!request->selector_count)

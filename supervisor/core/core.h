@@ -77,7 +77,8 @@ typedef enum {
     ALLOCATE_KEY_CONFLICT,
     ALLOCATE_NO_CAPACITY,
     ALLOCATE_NO_SEATS,
-    ALLOCATE_FAILED, /* it could not be recorded */
+    ALLOCATE_INVALID, /* no server could take its changes */
+    ALLOCATE_FAILED,  /* it could not be recorded */
 } allocate_result_t;
 
 /* Good until the next input. */

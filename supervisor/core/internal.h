@@ -90,6 +90,10 @@ typedef struct {
     server_t *server;    /* NULL: nothing fits */
     allocation_t *match; /* NULL: a free slot */
 } candidate_t;
+
+/* Fails if a change names a counter or a list that none of the request's fleets has. `request->fleet` must exist. */
+int changes_check(const core_t *core, const allocation_request_t *request, problem_t *problem);
+
 candidate_t choose_candidate(core_t *core, const allocation_request_t *request, const selector_t *selector);
 
 /* seats.c */
