@@ -84,6 +84,17 @@ def test_kernel_settings_and_their_mends(supervisor, setting, value, check, leve
 
 
 @needs_mounts
+@pytest.mark.parametrize("large", [{"seats": 1000, "slots": 16}, {"label_space": "1M"},
+                                   {"lists": {f"list{number}": 1000 for number in range(16)}}])
+def test_seats_labels_and_lists_count_towards_a_cell(supervisor, large):
+    def level(**settings):
+        fleets = {"arena": puppet(count=20, **settings)}
+        return examine_file(supervisor, fleets, mount="mount -t tmpfs -o size=48M tmpfs /dev/shm")["shm"]["level"]
+
+    assert (level(slots=16), level(**large)) == ("ok", "fault")
+
+
+@needs_mounts
 def test_room_in_dev_shm(supervisor):
     def with_size(size):
         return examine_file(supervisor, HERD, mount=f"mount -t tmpfs -o size={size} tmpfs /dev/shm")["shm"]

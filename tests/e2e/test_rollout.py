@@ -22,7 +22,8 @@ def test_what_runs_makes_a_revision_and_upkeep_does_not(supervisor):
     fleet = puppet(count=0)
     supervisor.start({"arena": fleet})
     changes = [{"command": puppet("nothing")["command"]}, {"env": {"MAP": "dunes"}}, {"version": "2"},
-               {"open_files": 100}, {"nice": 19}, {"slots": 2}, {"counters": {"players": 4}}, {"workdir": "/"}]
+               {"open_files": 100}, {"nice": 19}, {"slots": 2}, {"counters": {"players": 4}}, {"workdir": "/"},
+               {"labels": {"mode": "duel"}}, {"lists": {"names": 2}}, {"label_space": "4K"}, {"seats": 2}]
     for revision, change in enumerate(changes, 2):
         fleet.update(change)
         assert supervisor.reload({"arena": fleet}) == [f"arena: rolling out revision {revision}"]
@@ -83,6 +84,24 @@ def test_a_kept_server_that_is_taken_is_followed_by_another(supervisor):
     supervisor.tell(kept, "allocate")
     wait_versions(supervisor, ("1", "draining"), ("1", "ready"), *new)
     assert supervisor.allocate("arena")["version"] == "2"
+
+
+def test_callers_can_ask_for_the_old_version_while_it_is_kept(supervisor):
+    def ask_for(version):
+        return supervisor.api.post("/v1/allocations", {"fleet": "arena", "version": version})
+
+    supervisor.run({"arena": puppet(count=2, version="1")})
+    supervisor.reload({"arena": puppet(count=2, version="2", rollout={"keep_old": "1h"})})
+    wait_versions(supervisor, ("1", "ready"), ("2", "ready"), ("2", "ready"))
+    assert ask_for("0").refusal == (429, "no_capacity")
+    assert ask_for("1").body["version"] == "1"
+    assert supervisor.allocate("arena", version="1", wait_ms=15000)["version"] == "1"
+    assert supervisor.allocate("arena", selectors=[{"version": "3"}, {"version": "2"}])["version"] == "2"
+    assert ask_for("").body["version"] == "2"
+
+    supervisor.reload({"arena": puppet(count=2, version="2")})
+    supervisor.wait_until(lambda: {state for version, state in versions(supervisor) if version == "1"} == {"draining"})
+    assert ask_for("1").refusal == (429, "no_capacity")
 
 
 def test_fixed_ports_roll_in_place_and_through_a_crash(supervisor):

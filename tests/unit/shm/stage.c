@@ -20,6 +20,9 @@ int stage_set_up(void **state)
         .index = 5,
         .ports = {{"game", 7000}, {"query", 7001}},
         .counters = {{"players", 8}, {"rooms", 2}},
+        .list_count = 2,
+        .lists = {{"names", 3}, {"maps", 1}},
+        .sheet_bytes = STAGE_SHEET_BYTES,
     };
     problem_t problem;
     assert_int_equal(cell_choose_name(&stage->name, "paddock-test", &problem), 0);

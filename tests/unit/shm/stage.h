@@ -13,10 +13,11 @@
 
 enum {
     STAGE_SLOTS = 4,
+    STAGE_SHEET_BYTES = 128,
     STAGE_PATIENCE_MS = 30000,
 };
 
-/* A server "arena-1" with two ports and the counters "players" and "rooms". */
+/* A server "arena-1" with two ports, the counters "players" and "rooms", and the lists "names" and "maps". */
 typedef struct {
     cell_waker_t waker;
     cell_plan_t plan;

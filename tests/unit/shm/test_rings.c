@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "base/clock.h"
+#include "shm/cell_data.h"
 #include "stage.h"
 
 enum {
@@ -229,6 +230,43 @@ static void readers_see_whole_rows_and_account_for_every_event(void **state)
     assert_int_equal(accounted, BOARD_WRITES);
 }
 
+/* Each side counts in a label of its own, so an edit that is lost or torn shows as a wrong number. */
+static void *count_in_a_label(void *argument)
+{
+    race_t *race = argument;
+    uint64_t memory[STAGE_SHEET_BYTES / 8], version;
+    pdk_sheet_t sheet = {.bytes = (char *)memory};
+    for (int count = 0; count < ROUNDS && in_time(race);) {
+        pdk_entry_t entry;
+        char text[16];
+        if (!cell_read_sheet(&race->stage->cell, &sheet, &version))
+            continue;
+        const bool found = pdk_find_entry(&sheet, PDK_TAG_LABEL, "supervisor", &entry);
+        race->faults += (found ? pdk_parse_number(entry.value, ROUNDS) : 0) != count;
+        snprintf(text, sizeof text, "%d", count + 1);
+        pdk_set_entry(&sheet, PDK_TAG_LABEL, "supervisor", text);
+        count += cell_write_sheet(&race->stage->cell, &sheet, version);
+    }
+    race->done = true;
+    return NULL;
+}
+
+static void no_edit_of_the_sheet_is_lost(void **state)
+{
+    race_t race = {.stage = enter_on_one_mapping(state)};
+    paddock_t *game = &race.stage->game;
+    char text[16], seen[16];
+    start(&race, count_in_a_label);
+    for (int count = 0; count < ROUNDS || (!race.done && count < 100 * ROUNDS); count++) {
+        snprintf(text, sizeof text, "%d", count);
+        race.faults += paddock_label_set(game, "game", text) != 0;
+        race.faults += paddock_label_get(game, "game", seen, sizeof seen) < 0 || strcmp(text, seen) != 0;
+    }
+    finish(&race);
+    assert_true(paddock_label_get(game, "supervisor", seen, sizeof seen) > 0);
+    assert_int_equal(pdk_parse_number(seen, ROUNDS), ROUNDS);
+}
+
 #define RACE_TEST(test) cmocka_unit_test_setup_teardown(test, stage_set_up, tear_down_one_mapping)
 
 int main(void)
@@ -238,6 +276,7 @@ int main(void)
         RACE_TEST(no_descriptor_wake_up_is_lost),
         RACE_TEST(each_allocation_arrives_once_through_a_lapped_ring),
         RACE_TEST(a_slot_goes_to_one_side),
+        RACE_TEST(no_edit_of_the_sheet_is_lost),
         BOARD_TEST(readers_see_whole_rows_and_account_for_every_event),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
