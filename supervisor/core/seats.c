@@ -68,7 +68,9 @@ static bool look_at_seat(core_t *core, allocation_t *allocation, uint32_t number
 
     if (seat_state(word) == SEAT_CLAIMED && is_ours)
         party_publish_again(core, allocation, number);
-    else if ((seat_state(word) == SEAT_CLAIMED || seat_state(word) == SEAT_HELD) && !is_ours)
+    else if (seat_state(word) == SEAT_CLAIMED) /* never published, so the game has no ending to hear of */
+        end_seat(core, allocation, number, word, SEAT_FREE);
+    else if (seat_state(word) == SEAT_HELD && !is_ours)
         end_seat(core, allocation, number, word, SEAT_WITHDRAWN);
     else if (seat_state(word) == SEAT_HELD && seat->hold_ends_ms <= core->now_ms)
         end_seat(core, allocation, number, word, SEAT_EXPIRED);

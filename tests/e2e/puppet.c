@@ -25,7 +25,7 @@ enum {
     EXIT_MISUSE = 99,
 };
 
-static const char *const event_names[] = {"none", "allocated", "released", "drain", "undrain", "stop"};
+static const char *const event_names[] = {"none", "allocated", "released", "drain", "undrain", "stop", "changed"};
 #define EVENT_COUNT (sizeof event_names / sizeof event_names[0])
 
 static paddock_t pd;
@@ -144,6 +144,10 @@ COMMAND(identity)
            paddock_address(&pd), paddock_index(&pd), paddock_slots(&pd));
     return 0;
 }
+
+#include "puppet_sheet.h"
+
+#include "puppet_seats.h"
 
 /* ---- Habits ---- */
 
@@ -310,6 +314,18 @@ static const struct {
     {"get", do_get},           /* COUNTER */
     {"port", do_port},         /* [NAME] */
     {"identity", do_identity},
+    {"expect", do_expect},
+    {"admit", do_admit},       /* TICKET, or a reconnect token */
+    {"guest", do_guest},       /* NAME */
+    {"drop", do_drop},         /* PLAYER */
+    {"leave", do_leave},       /* PLAYER */
+    {"kick", do_kick},         /* PLAYER */
+    {"backfill", do_backfill}, /* WANTED, in the match of the latest event */
+    {"label", do_label},           /* KEY [VALUE] */
+    {"annotate", do_annotate},     /* KEY [VALUE] */
+    {"show-label", do_show_label}, /* KEY */
+    {"list-add", do_list_add},     /* LIST VALUE */
+    {"list-has", do_list_has},     /* LIST VALUE */
     {"nothing", do_nothing},
     {"no-sdk", do_nothing},
     {"no-ready", do_no_ready},
@@ -343,6 +359,7 @@ static int64_t run(const char *line)
 
 static void handle(const paddock_event_t *event)
 {
+    log_seat_event(event);
     if ((size_t)event->type >= EVENT_COUNT)
         return;
     if (event->slot >= 0) {
