@@ -112,5 +112,5 @@ $(BUILD)/tidy/%.ok: %.c .clang-tidy
 clean:
 	rm -rf $(BUILD)
 
-include $(wildcard units/*.mk tests/*/rules.mk)
+include $(wildcard sdk/examples/*/*.mk units/*.mk tests/*/rules.mk)
 -include $(shell find $(BUILD)/obj $(BUILD)/tidy -name '*.d' 2>/dev/null)

@@ -1,0 +1,11 @@
+arena_objects = $(patsubst %,$(BUILD)/obj/sdk/examples/arena/%.o,$1)
+# All that a program needs to run bots of its own.
+ARENA_BOT_OBJECTS := $(call arena_objects,bot protocol system)
+ARENA_PROGRAMS := $(BUILD)/examples/arena $(BUILD)/examples/arena-bot
+
+all: $(ARENA_PROGRAMS)
+
+$(BUILD)/examples/arena: $(call arena_objects,server players game)
+$(ARENA_PROGRAMS): $(BUILD)/examples/%: $(call arena_objects,%) $(ARENA_BOT_OBJECTS)
+	@mkdir -p $(@D)
+	$(LINK) $^ -o $@
