@@ -2,6 +2,7 @@
 E2E_NEEDS += $(patsubst %.c,$(BUILD)/%,$(wildcard tests/e2e/*.c)) $(UNPACKED)/teeworlds-server $(UNPACKED)/libfaketime
 PACKAGES_test-e2e += python3-pytest python3-pytest-xdist python3-yaml iproute2 clang g++ gcc-mingw-w64-x86-64-win32
 PACKAGES_test-e2e += tmux
+PACKAGES_test-e2e += python3-jsonschema
 PACKAGES_test-e2e += curl openssl
 E2E_NEEDS += $(UNPACKED)/prometheus
 PACKAGES_test-e2e += chromium curl fonts-dejavu-core

@@ -1,0 +1,705 @@
+openapi: 3.1.0
+info:
+  title: Paddock host API
+  version: 1.0.0
+  description: |
+    Served on `api.sock` in the runtime directory, which needs no token, and on `api.listen`. api.md is the guide.
+
+    Each operation's `x-scope` is the least that a caller needs: `open`, `read`, `full`, or `local` for the unix socket.
+    A request with an unknown field is refused, and `null` counts as absent. Lengths are in bytes of UTF-8.
+    Later releases add fields to answers. A path that is not here gets 404 `not_found`, and a method that is not
+    405 `method_not_allowed`.
+servers:
+  - url: http://127.0.0.1:7700
+security:
+  - token: []
+
+paths:
+  /v1/allocations:
+    post:
+      operationId: allocate
+      summary: Take a slot for a match, or seats in one that is running
+      x-scope: full
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/AllocationRequest"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Repeated"}
+        "201": {$ref: "#/components/responses/Placed"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "404": {$ref: "#/components/responses/UnknownFleet"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/NoCapacity"}
+        default: {$ref: "#/components/responses/General"}
+    get:
+      operationId: listAllocations
+      summary: List the live allocations
+      x-scope: read
+      responses:
+        "200":
+          description: The allocations
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [allocations]
+                properties:
+                  allocations: {type: array, items: {$ref: "#/components/schemas/Allocation"}}
+        default: {$ref: "#/components/responses/General"}
+
+  /v1/allocations/{id}:
+    parameters:
+      - $ref: "#/components/parameters/Allocation"
+    get:
+      operationId: getAllocation
+      summary: Read one allocation
+      x-scope: read
+      responses:
+        "200":
+          description: The allocation
+          content: {application/json: {schema: {$ref: "#/components/schemas/Allocation"}}}
+        "404": {$ref: "#/components/responses/UnknownAllocation"}
+        default: {$ref: "#/components/responses/General"}
+    delete:
+      operationId: release
+      summary: End a match from outside
+      x-scope: full
+      responses:
+        "204": {description: Released. The slot is free once the game has ended the match too}
+        "404": {$ref: "#/components/responses/UnknownAllocation"}
+        default: {$ref: "#/components/responses/General"}
+
+  /v1/allocations/{id}/seats:
+    parameters:
+      - $ref: "#/components/parameters/Allocation"
+    post:
+      operationId: holdSeats
+      summary: Hold seats for a whole party, or for nobody
+      x-scope: full
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [players]
+              properties:
+                players: {$ref: "#/components/schemas/Players"}
+                key: {$ref: "#/components/schemas/Key"}
+                hold_ms: {$ref: "#/components/schemas/Hold"}
+      responses:
+        "200": {$ref: "#/components/responses/Repeated"}
+        "201": {$ref: "#/components/responses/Placed"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "404": {$ref: "#/components/responses/UnknownAllocation"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/General"}
+
+  /v1/allocations/{id}/seats/{player}:
+    parameters:
+      - $ref: "#/components/parameters/Allocation"
+      - {name: player, in: path, required: true, schema: {type: string}}
+    delete:
+      operationId: withdrawHold
+      summary: Give back a seat whose player has not come
+      x-scope: full
+      responses:
+        "204": {description: "The seat is free, and its ticket void"}
+        "404":
+          description: There is no such match, or the player has no seat in it
+          x-codes: [unknown_allocation, unknown_seat]
+          content: &error {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+        "409": {description: The player has joined, x-codes: [seat_taken], content: *error}
+        default: {$ref: "#/components/responses/General"}
+
+  /v1/fleets/{name}/standby:
+    parameters:
+      - {name: name, in: path, required: true, schema: {type: string}}
+    put:
+      operationId: hintStandby
+      summary: Keep more free slots for a while
+      x-scope: full
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [standby]
+              properties:
+                standby: {type: integer, minimum: 0, maximum: 16777216, description: 0 takes a hint back}
+                for_ms: {type: integer, minimum: 1, maximum: 86400000, default: 600000}
+      responses:
+        "200":
+          description: The hint, which replaces any earlier one
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [fleet, standby, until_unix_ms]
+                properties:
+                  fleet: {type: string}
+                  standby: &count {type: integer, minimum: 0}
+                  until_unix_ms: {type: integer}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "404": {$ref: "#/components/responses/UnknownFleet"}
+        "409": {$ref: "#/components/responses/Refused"}
+        default: {$ref: "#/components/responses/General"}
+
+  /v1/capacity:
+    get:
+      operationId: getCapacity
+      summary: The report that upstreams are sent
+      x-scope: read
+      responses:
+        "200":
+          description: A snapshot
+          content: {application/json: {schema: {$ref: "#/components/schemas/Capacity"}}}
+        default: {$ref: "#/components/responses/General"}
+
+  /v1/servers:
+    get:
+      operationId: listServers
+      summary: List the servers, a page at a time
+      x-scope: read
+      parameters:
+        - {name: fleet, in: query, schema: {type: string}}
+        - {name: state, in: query, schema: {$ref: "#/components/schemas/ServerState"}}
+        - {name: view, in: query, schema: {enum: [full, brief], default: full}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 2000, default: 2000}}
+        - {name: from, in: query, description: The `next` of the page before, schema: {type: string}}
+      responses:
+        "200":
+          description: A page, which may be shorter than `limit` and still not be the last
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [servers, next, last_event_id]
+                properties:
+                  servers:
+                    type: array
+                    items:
+                      anyOf: [$ref: "#/components/schemas/Server", $ref: "#/components/schemas/BriefServer"]
+                  next: &text_or_null {type: [string, "null"]}
+                  last_event_id: {type: string, description: Follow the events after this one to miss nothing}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "404": {$ref: "#/components/responses/UnknownFleet"}
+        default: {$ref: "#/components/responses/General"}
+
+  /v1/servers/{id}:
+    parameters:
+      - {name: id, in: path, required: true, description: "An id, or FLEET%2FINDEX", schema: {type: string}}
+    get:
+      operationId: getServer
+      summary: Read one server
+      x-scope: read
+      responses:
+        "200":
+          description: The server
+          content: {application/json: {schema: {$ref: "#/components/schemas/Server"}}}
+        "404": {description: There is no such server, x-codes: [unknown_server], content: *error}
+        default: {$ref: "#/components/responses/General"}
+
+  /v1/events:
+    get:
+      operationId: followEvents
+      summary: Follow the host's events
+      x-scope: read
+      parameters:
+        - {name: Last-Event-ID, in: header, description: Resume after this event, schema: {type: string}}
+        - {name: after, in: query, description: "The same, or 0 for all that is kept", schema: {type: string}}
+        - {name: tail, in: query, description: Start this far back, schema: {type: integer, minimum: 0, maximum: 4096}}
+      responses:
+        "200":
+          description: Server-sent events. The `data` of each is an `Event`, or `Lost` for a gap
+          content: {text/event-stream: {schema: {type: string}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        default: {$ref: "#/components/responses/General"}
+
+  /metrics:
+    get:
+      operationId: getMetrics
+      summary: Metrics for Prometheus
+      x-scope: read
+      responses:
+        "200": {description: The text format, content: {text/plain: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/General"}
+
+  /healthz:
+    get:
+      operationId: getHealth
+      summary: Whether the supervisor answers
+      x-scope: open
+      security: []
+      responses:
+        "200":
+          description: It does
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [status, draining]
+                properties: {status: {const: ok}, draining: {type: boolean}}
+        default: {$ref: "#/components/responses/General"}
+
+  /:
+    get:
+      operationId: getPage
+      summary: The status page, which holds no data
+      x-scope: open
+      security: []
+      responses:
+        "200": {description: The page, content: {text/html: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/General"}
+
+  /v1/stop:
+    post:
+      operationId: stop
+      summary: Stop a target once its matches have ended
+      x-scope: full
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                target: &target {type: string, maxLength: 256, description: "A fleet, a server or FLEET/INDEX"}
+                host: &host {type: boolean, description: True in place of `target`}
+                now: &now {type: boolean, description: Do not wait for matches}
+                deadline_ms: &deadline {type: integer, minimum: 0, description: How long to wait for matches}
+      responses: &command_responses
+        "200":
+          description: It has begun
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [message]
+                properties: {message: {type: string}, fleet: {type: string}, server: {type: string}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "404": {$ref: "#/components/responses/UnknownTarget"}
+        "409": {$ref: "#/components/responses/Refused"}
+        default: {$ref: "#/components/responses/General"}
+
+  /v1/start:
+    post:
+      operationId: start
+      summary: Start what was stopped
+      x-scope: full
+      requestBody: &only_a_target
+        required: true
+        content: {application/json: {schema: {type: object, properties: {target: *target, host: *host}}}}
+      responses: *command_responses
+
+  /v1/restart:
+    post:
+      operationId: restart
+      summary: Replace a target's servers
+      x-scope: full
+      requestBody:
+        required: true
+        content: {application/json: {schema: {type: object, properties: {target: *target, host: *host, now: *now}}}}
+      responses: *command_responses
+
+  /v1/drain:
+    post:
+      operationId: drain
+      summary: Give a target nothing new
+      x-scope: full
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object, properties: {target: *target, host: *host, deadline_ms: *deadline}}
+      responses: *command_responses
+
+  /v1/undrain:
+    post:
+      operationId: undrain
+      summary: Take back a drain
+      x-scope: full
+      requestBody: *only_a_target
+      responses: *command_responses
+
+  /v1/reload:
+    post:
+      operationId: reload
+      summary: Apply the configuration file
+      x-scope: local
+      requestBody:
+        content: {application/json: {schema: {type: object, maxProperties: 0}}}
+      responses:
+        "200":
+          description: What changed
+          content:
+            application/json:
+              schema: {type: object, required: [changes], properties: {changes: &texts {type: array, items: {type: string}}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "422": {description: "Nothing changed; see `problems`", x-codes: [invalid_configuration], content: *error}
+        default: {$ref: "#/components/responses/General"}
+
+  /v1/console:
+    post:
+      operationId: console
+      summary: Type a line on a game's standard input
+      x-scope: local
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [server]
+              properties: {server: {type: string, maxLength: 256}, text: {type: string, maxLength: 4095}}
+      responses:
+        "204": {description: Typed}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "404": {$ref: "#/components/responses/UnknownTarget"}
+        "409": {$ref: "#/components/responses/Refused"}
+        default: {$ref: "#/components/responses/General"}
+
+  /v1/upgrade:
+    post:
+      operationId: upgrade
+      summary: Replace the supervisor's program, with the games running
+      x-scope: local
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                binary: {type: string, description: By default the path that the supervisor was started from}
+      responses:
+        "200":
+          description: The new program takes over, which closes every connection
+          content: {application/json: {schema: {type: object, required: [message], properties: {message: {type: string}}}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "409": {$ref: "#/components/responses/Refused"}
+        default: {$ref: "#/components/responses/General"}
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+
+  parameters:
+    Allocation: {name: id, in: path, required: true, schema: {type: string}}
+
+  # `x-codes` lists what an answer's `error.code` can be.
+  responses:
+    Placed:
+      description: Done. `seats` has this request's players, with their tickets
+      content: &allocation {application/json: {schema: {$ref: "#/components/schemas/Allocation"}}}
+    Repeated: {description: What this `key` was given before, content: *allocation}
+    Invalid: {description: The request is malformed, x-codes: [invalid_json, invalid_request], content: *error}
+    UnknownFleet: {description: There is no such fleet, x-codes: [unknown_fleet], content: *error}
+    UnknownAllocation: {description: There is no such live match, x-codes: [unknown_allocation], content: *error}
+    UnknownTarget: {description: There is no such fleet or server, x-codes: [unknown_target], content: *error}
+    Refused: {description: It cannot be done as things stand, x-codes: [refused], content: *error}
+    NoCapacity: {description: Nothing that fits is free, x-codes: [no_capacity], content: *error}
+    Conflict:
+      description: The key was used for another request, or the party does not fit
+      x-codes: [key_conflict, no_seats]
+      content: *error
+    General:
+      description: What any route can answer (400, 401, 403, 408, 500 or 503). A body over 256 KiB gets 413, in HTML
+      x-codes: [invalid_request, unauthorized, forbidden, local_only, request_timeout, internal, unavailable,
+                too_many_connections, too_many_readers]
+      content: *error
+
+  schemas:
+    Error:
+      type: object
+      required: [error]
+      properties:
+        error:
+          type: object
+          required: [code, message]
+          properties: {code: {type: string}, message: {type: string}}
+        problems: *texts
+
+    Key: {type: string, maxLength: 256, description: Repeating a request with its key gives the same result}
+    Hold: {type: integer, minimum: 1, maximum: 86400000, description: "By default the fleet's `timeouts.hold`"}
+    Players:
+      type: array
+      maxItems: 1000
+      items:
+        oneOf:
+          - &player {type: string, minLength: 1, maxLength: 127}
+          - type: object
+            required: [player]
+            properties: {player: *player, character: {type: string, maxLength: 63}}
+
+    AllocationRequest:
+      type: object
+      required: [fleet]
+      properties:
+        fleet: {type: string}
+        key: {$ref: "#/components/schemas/Key"}
+        context: {type: string, maxLength: 8192, description: Text for the game}
+        version: {type: string}
+        wait_ms: {type: integer, minimum: 0, maximum: 600000, default: 0}
+        scheduling: {enum: [packed, spread], default: packed}
+        selectors: {type: array, maxItems: 32, items: {$ref: "#/components/schemas/Selector"}}
+        changes: {$ref: "#/components/schemas/Changes"}
+        players: {$ref: "#/components/schemas/Players"}
+        hold_ms: {$ref: "#/components/schemas/Hold"}
+        backfill: {enum: [false, true, only], default: false}
+
+    Selector:
+      type: object
+      properties:
+        fleet: {type: string}
+        version: {type: string}
+        state: {enum: [ready, allocated]}
+        labels:
+          type: object
+          maxProperties: 64
+          additionalProperties:
+            oneOf:
+              - $ref: "#/components/schemas/LabelTest"
+              - {type: object, required: [not], properties: {not: {$ref: "#/components/schemas/LabelTest"}}}
+        counters:
+          type: object
+          maxProperties: 64
+          additionalProperties:
+            type: object
+            properties: {min: *count, max: *count, min_available: *count, max_available: *count}
+        lists:
+          type: object
+          maxProperties: 64
+          additionalProperties:
+            type: object
+            properties: {min: *count, max: *count, min_available: *count, max_available: *count, contains: {type: string}}
+
+    LabelTest:
+      description: The value, one of several, or whether the label exists
+      oneOf: [type: string, {type: array, minItems: 1, maxItems: 64, items: {type: string}}, type: boolean]
+
+    Changes:
+      type: object
+      description: Made with the allocation, all or none. At most 4,096
+      properties:
+        counters:
+          type: object
+          additionalProperties: {type: object, properties: {capacity: *count, set: *count, add: {type: integer}}}
+        lists:
+          type: object
+          additionalProperties:
+            type: object
+            properties: {remove: *texts, capacity: {type: integer, minimum: 0, maximum: 1000}, add: *texts}
+        labels: &edits {type: object, description: A `null` removes one, additionalProperties: *text_or_null}
+        annotations: *edits
+
+    Allocation:
+      type: object
+      description: >-
+        The read-only token sees no `key`, `context` or ticket. The fields about seats are there if the fleet has seats
+      required: [id, fleet, version, server, slot, address, port, ports, since_unix_ms]
+      properties:
+        id: {type: string}
+        fleet: {type: string}
+        version: {type: string}
+        server: {type: string}
+        slot: *count
+        address: {type: string}
+        port: &number_or_null {type: [integer, "null"]}
+        ports: &ports {type: object, additionalProperties: {type: integer, minimum: 1, maximum: 65535}}
+        since_unix_ms: {type: integer}
+        key: {type: string}
+        context: {type: string}
+        free_seats: *count
+        held_seats: *count
+        taken_seats: *count
+        open_seats: {type: integer, minimum: 0, description: The free seats that backfill may fill}
+        seats: {type: array, items: {$ref: "#/components/schemas/Seat"}}
+        backfilled: {type: boolean, description: "In the answer to a POST, whether the match was running already"}
+
+    Seat:
+      type: object
+      required: [player, seat, state]
+      properties:
+        player: {type: string}
+        character: {type: string}
+        seat: *count
+        state: {enum: [held, taken, away, gone]}
+        ticket: {type: string}
+        expires_unix_ms: {type: integer}
+
+    Counters:
+      type: object
+      additionalProperties: {type: object, required: [count, capacity], properties: {count: *count, capacity: *count}}
+
+    ServerState: {enum: [starting, ready, allocated, reserved, draining, stopping]}
+
+    BriefServer:
+      type: object
+      required: [id, fleet, index, state, free_slots, occupied_slots]
+      properties:
+        id: {type: string}
+        fleet: {type: string}
+        index: *count
+        state: {$ref: "#/components/schemas/ServerState"}
+        free_slots: *count
+        occupied_slots: *count
+
+    Server:
+      type: object
+      required: [id, fleet, index, state, free_slots, occupied_slots, version, revision, pid, cause, started_unix_ms,
+                 ready_unix_ms, address, port, ports, slots, matches, allocations, counters, lists, labels, annotations]
+      properties:
+        id: {type: string}
+        fleet: {type: string}
+        index: *count
+        state: {$ref: "#/components/schemas/ServerState"}
+        free_slots: *count
+        occupied_slots: *count
+        version: {type: string}
+        revision: *count
+        pid: {type: integer}
+        cause: *text_or_null
+        started_unix_ms: *number_or_null
+        ready_unix_ms: *number_or_null
+        address: {type: string}
+        port: *number_or_null
+        ports: *ports
+        slots: *count
+        matches: *count
+        allocations:
+          type: array
+          items:
+            type: object
+            required: [id, slot, since_unix_ms, released]
+            properties:
+              id: {type: string}
+              slot: *count
+              since_unix_ms: *number_or_null
+              released: {type: boolean}
+              seats: {type: integer, description: This and the next four are there if the fleet has seats}
+              held_seats: *count
+              taken_seats: *count
+              away_seats: *count
+              open_seats: *count
+        counters: {$ref: "#/components/schemas/Counters"}
+        lists:
+          type: object
+          additionalProperties: {type: object, required: [capacity, values], properties: {capacity: *count, values: *texts}}
+        labels: &text_map {type: object, additionalProperties: {type: string}}
+        annotations: *text_map
+
+    Capacity:
+      type: object
+      required: [format, sequence, unix_ms, lifetime_ms, last, host, fleets]
+      properties:
+        format: {const: 1}
+        sequence: *count
+        unix_ms: {type: integer}
+        lifetime_ms: *count
+        last: {enum: [null, stopped, left]}
+        host: {$ref: "#/components/schemas/Host"}
+        fleets: {type: array, items: {$ref: "#/components/schemas/Fleet"}}
+
+    Host:
+      type: object
+      required: [name, pid, draining, stopping, address, region, release, start_id, started_unix_ms, log_dir, cgroup,
+                 listen, listen_problem, cpu_millicores, cpu_headroom_millicores, memory_headroom_bytes, free_ports]
+      properties:
+        name: {type: string}
+        pid: {type: integer}
+        draining: {type: boolean}
+        stopping: {type: boolean}
+        address: {type: string}
+        region: {type: string}
+        release: {type: string}
+        start_id: {type: string}
+        started_unix_ms: {type: integer}
+        log_dir: {type: string}
+        cgroup: *text_or_null
+        listen: *text_or_null
+        listen_problem: *text_or_null
+        cpu_millicores: *count
+        cpu_headroom_millicores: *number_or_null
+        memory_headroom_bytes: *number_or_null
+        free_ports: *count
+
+    Fleet:
+      type: object
+      required: [name, version, revision, state, persistent, wanted, starting, ready, allocated, reserved, draining,
+                 stopping, waiting, held, outdated, free_slots, free_seats, held_seats, taken_seats, open_seats, problem,
+                 failures, retry_at_unix_ms, failed_server, slots, seats, can_start, start_ms, counters, versions]
+      properties:
+        name: {type: string}
+        version: {type: string}
+        revision: *count
+        state: {enum: [running, rolling, stalled, failing, draining, stopped, removed]}
+        persistent: {type: boolean}
+        wanted: *count
+        starting: *count
+        ready: *count
+        allocated: *count
+        reserved: *count
+        draining: *count
+        stopping: *count
+        waiting: *count
+        held: *count
+        outdated: *count
+        free_slots: *count
+        free_seats: *count
+        held_seats: *count
+        taken_seats: *count
+        open_seats: *count
+        problem: *text_or_null
+        failures: *count
+        retry_at_unix_ms: *number_or_null
+        failed_server: *text_or_null
+        slots: *count
+        seats: *count
+        can_start: *count
+        start_ms: *number_or_null
+        counters: {$ref: "#/components/schemas/Counters"}
+        versions: {type: array, items: {$ref: "#/components/schemas/Version"}}
+
+    Version:
+      type: object
+      required: [version, slots, can_start, start_ms, counters, starting, ready, allocated, reserved, draining, stopping,
+                 waiting, free_slots, seats, free_seats, held_seats, taken_seats, open_seats]
+      properties:
+        version: {type: string}
+        slots: *count
+        can_start: *count
+        start_ms: *number_or_null
+        counters: {$ref: "#/components/schemas/Counters"}
+        starting: *count
+        ready: *count
+        allocated: *count
+        reserved: *count
+        draining: *count
+        stopping: *count
+        waiting: *count
+        free_slots: *count
+        seats: *count
+        free_seats: *count
+        held_seats: *count
+        taken_seats: *count
+        open_seats: *count
+
+    Event:
+      type: object
+      required: [sequence, time, unix_ms, type, fleet, server, index, allocation, message]
+      properties:
+        sequence: *count
+        time: {type: string, format: date-time}
+        unix_ms: {type: integer}
+        type: {type: string}
+        fleet: *text_or_null
+        server: *text_or_null
+        index: *number_or_null
+        allocation: *text_or_null
+        message: {type: string}
+
+    Lost:
+      type: object
+      required: [type, count]
+      properties: {type: {const: lost}, count: *number_or_null}
