@@ -396,7 +396,8 @@ typedef struct {
     uint32_t number, slots, port_count, counter_count;
     char port_names[PADDOCK_MAX_PORTS][PADDOCK_NAME_SIZE];
     char counter_names[PADDOCK_MAX_COUNTERS][PADDOCK_NAME_SIZE];
-    char spare[120];
+    uint32_t cell_bytes;
+    char spare[116];
 } paddock_board_revision_t;
 
 /* Its revision has the names of its ports and counters. */

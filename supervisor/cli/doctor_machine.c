@@ -46,7 +46,7 @@ static void check_memory(doctor_t *doctor)
         doctor_report(doctor, "memory", FINDING_OK, NULL, "%s is available", size_format(available).text);
 }
 
-/* What a server takes on average: by the file, or else by as much as the board tells of those that run. */
+/* What a server takes on average: by the file, or else by those that run. */
 static uint64_t usual_server_bytes(const doctor_t *doctor)
 {
     uint64_t bytes = 0, count = 0;
@@ -55,11 +55,8 @@ static uint64_t usual_server_bytes(const doctor_t *doctor)
         bytes += fleet->max * daemon_cell_bytes(fleet);
         count += fleet->max;
     }
-    for (size_t i = 0; !doctor->config && doctor->snapshot && i < doctor->snapshot->server_count; i++, count++) {
-        const paddock_board_revision_t *revision = doctor->snapshot->servers[i].revision;
-        bytes += daemon_cell_bytes(&(fleet_spec_t){
-            .slots = revision->slots, .port_count = revision->port_count, .counter_count = revision->counter_count});
-    }
+    for (size_t i = 0; !doctor->config && doctor->snapshot && i < doctor->snapshot->server_count; i++, count++)
+        bytes += doctor->snapshot->servers[i].revision->cell_bytes;
     return RECORDS_BYTES + (count ? bytes / count : daemon_cell_bytes(&(fleet_spec_t){.slots = 1}));
 }
 

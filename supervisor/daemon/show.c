@@ -106,6 +106,7 @@ void show_revision(daemon_t *daemon, revision_t *revision)
         .slots = spec->slots,
         .port_count = spec->port_count,
         .counter_count = spec->counter_count,
+        .cell_bytes = (uint32_t)daemon_cell_bytes(spec),
     };
     COPY(row.fleet, spec->name);
     COPY(row.version, spec->version);

@@ -94,6 +94,14 @@ def test_seats_labels_and_lists_count_towards_a_cell(supervisor, large):
     assert (level(slots=16), level(**large)) == ("ok", "fault")
 
 
+def test_without_a_file_the_board_tells_the_size_of_a_cell(supervisor):
+    supervisor.start({"arena": puppet("no-ready", count=3, label_space="1M")}, {"max_starting": 1})
+    supervisor.wait_until(supervisor.servers)
+    if os.statvfs("/dev/shm").f_blocks == 0:
+        pytest.skip("/dev/shm has no limit")
+    assert "about 8" in examine(supervisor)["shm"]["message"]  # two more servers, with four copies of the sheet each
+
+
 @needs_mounts
 def test_room_in_dev_shm(supervisor):
     def with_size(size):

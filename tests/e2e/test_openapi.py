@@ -1,5 +1,6 @@
 """docs/openapi.yaml against the route table, and against what a real supervisor answers."""
 import re
+import signal
 
 import jsonschema
 import pytest
@@ -117,7 +118,13 @@ def test_real_answers_are_as_described(supervisor, description):
         description.validate(event, "Event")
     stream.response.close()
     administer(call, supervisor)
-    assert description.unseen() == {("POST", path, "409") for path in [*COMMANDS, "/v1/console"]}
+
+    call(201, "POST", "/v1/allocations", {"fleet": "arena", "wait_ms": 15000})  # which keeps the host from exiting
+    supervisor.send_signal(signal.SIGTERM)
+    supervisor.wait_until(lambda: supervisor.status()["host"]["stopping"], "the host to be stopping")
+    for path in ["/v1/start", "/v1/restart", "/v1/undrain"]:
+        call(409, "POST", path, {"target": "plain"})
+    assert description.unseen() == {("POST", path, "409") for path in ["/v1/stop", "/v1/drain", "/v1/console"]}
 
 
 def test_each_scope_is_enforced_as_described(supervisor, description):
