@@ -23,7 +23,7 @@ static void wrong_usage_is_named(void **state)
         {&command_status, {"--dir", ""}, "--dir cannot be empty"},
         {&command_status, {"--\x1b[2J"}, "--\\x1b[2J"},
         {&command_console, {"arena/0"}, "an argument is missing"},
-        {&command_allocate, {"arena", "--context", "\xff"}, "the context is not valid UTF-8"},
+        {&command_allocate, {"arena", "--context", "\xff"}, "\"context\" is not valid UTF-8"},
     };
     for (size_t i = 0; i < sizeof(cases) / sizeof(cases[0]); i++) {
         assert_int_equal(fixture_run(fixture, cases[i].command, cases[i].words), EXIT_USAGE);
