@@ -48,7 +48,7 @@ write_config() {
     cat >"$config" <<YAML
 host: {data_dir: data}
 fleets:
-  arena:
+  echo:
     command: ["$build/examples/echo"]
     count: $1
     counters: {players: 8}
@@ -64,6 +64,24 @@ say() {
     [ "$answer" = "$server [harbour] $1" ]
 }
 
+add_arena() {
+    tee -a "$config" <<YAML
+  arena:
+    command: ["$build/examples/arena", --score=3, --tick-rate=60, --results-ms=200, --timeout-ms=500]
+    count: 1
+    seats: 4
+    counters: {players: 4}
+YAML
+}
+
+# Takes the exit status that the bot must have, and then its arguments.
+bot() {
+    local wanted=$1 status=0
+    shift
+    timeout 60 "$build/examples/arena-bot" 127.0.0.1 "$port" "$@" | tee -a "$folder/bots.log" || status=$?
+    [ "$status" -eq "$wanted" ] || { echo "demo: a bot exited with $status, not $wanted" >&2 && return 1; }
+}
+
 tell "A fleet of three starts."
 write_config 3
 show cat "$config"
@@ -75,8 +93,8 @@ objects=$(readlink "$PADDOCK_DIR/board")
 show paddock status
 
 tell "A backend asks for a server, and a player talks to it over UDP."
-echo "\$ paddock allocate arena --context harbour --json"
-allocation=$(paddock allocate arena --context harbour --json)
+echo "\$ paddock allocate echo --context harbour --json"
+allocation=$(paddock allocate echo --context harbour --json)
 echo "$allocation"
 server=$(jq -r .server <<<"$allocation")
 exec 3<>"/dev/udp/$(jq -r '"\(.address)/\(.port)"' <<<"$allocation")"
@@ -99,6 +117,30 @@ tell "The match ends, and its server is ready for the next."
 say bye
 wait_for '.fleets[0].ready == 5'
 show paddock events
+
+tell "A fleet of a real game is added, and a backend holds seats in it for three players."
+add_arena
+show paddock reload
+echo "\$ paddock allocate arena --player ann --player bob --player cy --wait 20s --json"
+allocation=$(paddock allocate arena --player ann --player bob --player cy --wait 20s --json)
+echo "$allocation"
+port=$(jq .port <<<"$allocation")
+mapfile -t tickets < <(jq -r '.seats[].ticket' <<<"$allocation")
+
+tell "A stranger with a made-up ticket is refused."
+bot 3 open-sesame
+
+tell "Three bots play. Bob loses his connection and resumes, and Cy cheats and is kicked."
+bot 0 "${tickets[1]}" --mischief=silence --silence-ms=100 &
+bob=$!
+bot 4 "${tickets[2]}" --mischief=cheat &
+cy=$!
+bot 0 "${tickets[0]}" --stand-still
+wait "$bob"
+wait "$cy"
+jq -se 'any(.event == "resumed") and any(.event == "results" and .best == 3)' "$folder/bots.log" >/dev/null
+wait_for 'any(.fleets[]; .name == "arena" and .ready == 1)'
+show paddock status
 
 tell "The supervisor stops."
 games=$(paddock status --json | jq '.servers[].pid')

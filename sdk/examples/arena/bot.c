@@ -177,7 +177,7 @@ static void hear_close(bot_t *bot, const farewell_t *farewell)
         return; /* the server has yet to miss the last connection, so go on asking */
     if (strcmp(reason, "finished") == 0)
         outcome = BOT_FINISHED;
-    else if (strcmp(reason, "kicked") == 0)
+    else if (strcmp(reason, "kicked") == 0 && bot->welcome.session)
         outcome = BOT_KICKED;
     else if (strcmp(reason, "left") == 0)
         outcome = BOT_LEFT;
