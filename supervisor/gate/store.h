@@ -1,6 +1,7 @@
 /* Where the gate keeps state: JSON records on named shelves, changed together or not at all. SQLite and Redis are
  * behind the same calls. Every callback runs once, from the event loop, never from inside the call that asked for it,
- * and within a few seconds. What a call is given is copied; what a callback is given is borrowed. */
+ * and within a few seconds. What a call is given is copied; what a callback is given is borrowed.
+ * One gate's calls take effect in the order in which it made them. */
 #pragma once
 
 #include <jansson.h>
@@ -15,8 +16,11 @@ enum {
     STORE_MAX_ID_BYTES = 512,
     STORE_MAX_KEYS = 4096, /* in one call */
     STORE_MAX_PAGE = 1000,
+    STORE_MAX_VALUE_BYTES = 1 << 20, /* as JSON */
 };
 
+/* A larger page is cut. A call past any other limit is logged, changes nothing and gets STORE_DOWN. */
+#define STORE_MAX_LIFETIME_MS (INT64_C(100) * 366 * 24 * 3600 * 1000)
 #define STORE_ANY_VERSION UINT64_MAX
 
 typedef struct store store_t;
@@ -54,7 +58,7 @@ store_t *store_open(struct event_base *base, const char *state_dir, const char *
 
 /* Answers what is outstanding, and all that is asked meanwhile, with STORE_DOWN. */
 void store_shut_down(store_t *store);
-void store_free(store_t *store);
+void store_free(store_t *store); /* runs no callback */
 bool store_is_up(const store_t *store);
 
 /* One consistent view, in the order of `keys`. */

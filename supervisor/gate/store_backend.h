@@ -1,0 +1,59 @@
+/* Between store.c, which copies requests and delivers answers, and the two backends, which carry them out in order. */
+#pragma once
+
+#include "base/list.h"
+#include "gate/store.h"
+
+typedef enum {
+    STORE_GET,
+    STORE_LIST,
+    STORE_COMMIT,
+} store_verb_t;
+
+typedef struct {
+    store_key_t key; /* for STORE_LIST, the id is `after`, and may be NULL */
+    uint64_t expected;
+    char *text; /* JSON; NULL removes the record */
+    int64_t lifetime_ms;
+    bool only_check;
+} store_item_t;
+
+typedef struct {
+    list_t link; /* the backend's, from `submit` until store_finish */
+    store_t *store;
+    store_verb_t verb;
+    store_read_t *read;
+    store_done_t *done;
+    void *context;
+    size_t limit, bytes;
+
+    store_result_t result;
+    uint64_t version;
+    store_record_t *records;
+    size_t record_count;
+
+    size_t count;
+    store_item_t items[];
+} store_request_t;
+
+typedef struct store_backend store_backend_t;
+struct store_backend {
+    void (*submit)(store_backend_t *backend, store_request_t *request);
+    void (*publish)(store_backend_t *backend, const char *text); /* to the other gates; may be NULL */
+    bool (*is_up)(const store_backend_t *backend);
+    void (*close)(store_backend_t *backend); /* finishes what it holds with STORE_DOWN */
+};
+
+store_backend_t *store_sqlite_open(struct event_base *base, const char *state_dir, problem_t *problem);
+store_backend_t *store_redis_open(struct event_base *base, store_t *store, const char *url, problem_t *problem);
+
+/* Adds the next record of an answer. `id` is for STORE_LIST, and `text` is NULL for an absent record. False, with the
+ * cause logged, if it cannot be read. */
+bool store_add_record(store_request_t *request, const char *id, const char *text, size_t length, uint64_t version);
+void store_forget_records(store_request_t *request);
+
+/* Takes the request off the backend's list. Its callback runs later. */
+void store_finish(store_request_t *request, store_result_t result);
+
+/* Passes a hint to this gate's listener, later. */
+void store_hear(store_t *store, const char *text, size_t length);
