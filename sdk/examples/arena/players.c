@@ -163,7 +163,7 @@ static player_t *seat_player(server_t *server, const paddock_admission_t *admiss
 
 static void hear_hello(server_t *server, const endpoint_t *from, const message_t *message)
 {
-    paddock_admission_t admission;
+    paddock_admission_t admission = {0};
     const char *sentence = NULL;
     const int refusal = admit(server, &message->hello, &admission, &sentence);
     if (refusal < 0) {
