@@ -1,9 +1,17 @@
 #include "stage.h"
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
 int stage_set_up(void **state)
+{
+    return stage_set_up_with(state, NULL);
+}
+
+int stage_set_up_with(void **state, void (*adjust)(cell_plan_t *plan))
 {
     stage_t *stage = calloc(1, sizeof *stage);
     *state = stage;
@@ -24,6 +32,8 @@ int stage_set_up(void **state)
         .lists = {{"names", 3}, {"maps", 1}},
         .sheet_bytes = STAGE_SHEET_BYTES,
     };
+    if (adjust)
+        adjust(&stage->plan);
     problem_t problem;
     assert_int_equal(cell_choose_name(&stage->name, "paddock-test", &problem), 0);
     stage->fd = cell_create(&stage->cell, &stage->name, &stage->plan, &problem);
@@ -133,6 +143,19 @@ bool stage_is_readable(int fd, int timeout_ms)
 {
     struct pollfd watched = {.fd = fd, .events = POLLIN};
     return poll(&watched, 1, timeout_ms) == 1;
+}
+
+void stage_forbid_system_calls(void)
+{
+    struct sock_filter only_exit[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+    };
+    const struct sock_fprog program = {sizeof only_exit / sizeof only_exit[0], only_exit};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) < 0)
+        _exit(100);
 }
 
 int stage_in_child(int (*body)(void *), void *argument)

@@ -37,6 +37,7 @@ typedef struct {
 } board_stage_t;
 
 int stage_set_up(void **state);
+int stage_set_up_with(void **state, void (*adjust)(cell_plan_t *plan));
 int stage_tear_down(void **state);
 int board_stage_set_up(void **state);
 int board_stage_tear_down(void **state);
@@ -58,6 +59,9 @@ unsigned stage_slot_state(stage_t *stage, uint32_t slot);
 void stage_expect(stage_t *stage, int type, const char *allocation);
 
 bool stage_is_readable(int fd, int timeout_ms);
+
+/* For a child: from here on any system call but exit_group kills it. */
+void stage_forbid_system_calls(void);
 
 /* Runs `body` in a child, whose exit status is what it returns, and gives the wait status. */
 int stage_in_child(int (*body)(void *), void *argument);

@@ -1,7 +1,4 @@
 /* What a game sees through paddock.h. */
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sys/prctl.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 
@@ -230,24 +227,11 @@ static void a_reused_descriptor_number_is_never_written_to(void **state)
     close(saved_game);
 }
 
-static void forbid_system_calls(void)
-{
-    struct sock_filter only_exit[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
-    };
-    const struct sock_fprog program = {sizeof only_exit / sizeof only_exit[0], only_exit};
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) < 0)
-        _exit(100);
-}
-
 /* Exits with the number of events, directly, since a sanitizer's _exit has calls of its own. */
 static int play_frames_without_system_calls(void *argument)
 {
     stage_t *stage = argument;
-    forbid_system_calls();
+    stage_forbid_system_calls();
     long events = 0;
     const int players = paddock_counter(&stage->game, "players");
     for (int frame = 0; frame < 1000; frame++) {

@@ -1,0 +1,430 @@
+/* Admission, reconnects and seat events, as a game sees them. */
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "shm/cell_seats.h"
+#include "stage.h"
+
+enum {
+    SEATS = 3,
+    LONG_MS = 600000,
+    ROUNDS = 20000,
+};
+
+typedef struct {
+    char text[PADDOCK_TICKET_SIZE];
+} ticket_t;
+
+static stage_t *stage;
+static paddock_t *game;
+static paddock_admission_t admitted;
+
+static void add_seats(cell_plan_t *plan)
+{
+    plan->id = "arena-0123456789";
+    plan->seats = SEATS;
+    plan->reconnect_ms = LONG_MS;
+}
+
+static void add_guests(cell_plan_t *plan)
+{
+    add_seats(plan);
+    plan->admits_guests = true;
+}
+
+static int set_up_with(void **state, void (*adjust)(cell_plan_t *plan))
+{
+    const int result = stage_set_up_with(state, adjust);
+    stage = *state;
+    game = &stage->game;
+    assert_true(stage_allocate(stage, 0, "match", ""));
+    stage_expect(stage, PADDOCK_EVENT_ALLOCATED, "match");
+    return result;
+}
+
+static int set_up(void **state)
+{
+    return set_up_with(state, add_seats);
+}
+
+static int set_up_for_guests(void **state)
+{
+    return set_up_with(state, add_guests);
+}
+
+/* The supervisor's moves, in slot 0. They assert nothing, so any thread may make them. */
+static ticket_t hold_for(uint32_t seat, const char *player, int64_t duration_ms)
+{
+    const uint64_t ended = cell_read_seat(&stage->cell, 0, seat).word, generation = pdk_seat_generation(ended) + 1;
+    const uint64_t claimed = pdk_seat_word(generation, 0, PDK_SEAT_CLAIMED);
+    ticket_t ticket = {""};
+    if (!pdk_seat_is_free(ended) || !cell_swap_seat(&stage->cell, 0, seat, ended, claimed))
+        return ticket;
+    char secret[PDK_SECRET_SIZE];
+    snprintf(secret, sizeof secret, "%022u", (unsigned)generation * SEATS + seat);
+    pdk_write_ticket(ticket.text, 't', 7, "0123456789", 0, seat, secret);
+    cell_hold_t hold = {0, clock_monotonic_ms() + duration_ms, ticket.text, player, "mage", ""};
+    memcpy(hold.random, secret, sizeof secret);
+    cell_fill_seat(&stage->cell, 0, seat, ended, &hold);
+    cell_swap_seat(&stage->cell, 0, seat, claimed, pdk_seat_in_state(claimed, PADDOCK_SEAT_HELD));
+    cell_announce_slot(&stage->cell, 0);
+    return ticket;
+}
+
+static ticket_t hold(uint32_t seat, const char *player)
+{
+    return hold_for(seat, player, LONG_MS);
+}
+
+static bool expire(uint32_t seat)
+{
+    const uint64_t held = pdk_seat_in_state(cell_read_seat(&stage->cell, 0, seat).word, PADDOCK_SEAT_HELD);
+    const bool swapped = cell_swap_seat(&stage->cell, 0, seat, held, pdk_seat_in_state(held, PDK_SEAT_EXPIRED));
+    cell_announce_slot(&stage->cell, 0);
+    return swapped;
+}
+
+static paddock_join_t with(const char *ticket)
+{
+    return (paddock_join_t){.ticket = ticket, .ticket_size = strlen(ticket)};
+}
+
+static int admit(paddock_join_t join)
+{
+    return paddock_admit(game, &join, &admitted);
+}
+
+static paddock_admission_t enter(paddock_join_t join)
+{
+    assert_int_equal(admit(join), 0);
+    return admitted;
+}
+
+static void expect_refusal(paddock_join_t join, int refusal)
+{
+    const int64_t before = paddock_refusals(game, refusal);
+    assert_int_equal(admit(join), refusal);
+    assert_int_equal(paddock_refusals(game, refusal), before + 1);
+}
+
+static void expect_event(int type, int seat, const char *player)
+{
+    stage_expect(stage, type, "match");
+    assert_int_equal(stage->event.seat, seat);
+    assert_string_equal(stage->event.player, player);
+}
+
+#define TEST(name) static void name(__attribute__((unused)) void **state)
+
+TEST(a_ticket_takes_its_seat_once)
+{
+    const ticket_t ticket = hold(1, "ann");
+    assert_int_equal(paddock_seat(game, 0, 1, NULL), PADDOCK_SEAT_HELD);
+    assert_false(cell_checks_tickets(&stage->cell));
+    const paddock_admission_t ann = enter(with(ticket.text));
+    assert_true(cell_checks_tickets(&stage->cell));
+    assert_string_equal(ann.player, "ann");
+    assert_string_equal(ann.character, "mage");
+    assert_string_equal(ann.allocation, "match");
+    assert_true(ann.slot == 0 && ann.seat == 1 && !ann.resumed);
+    assert_int_equal(paddock_seat(game, 0, 1, NULL), PADDOCK_SEAT_TAKEN);
+    assert_int_equal(paddock_seat(game, 0, SEATS, NULL), PADDOCK_ERROR_ARGUMENT);
+    assert_false(expire(1));
+    expect_refusal(with(ticket.text), PADDOCK_REFUSED_USED);
+    expect_refusal(with(hold(2, "ann").text), PADDOCK_REFUSED_DUPLICATE);
+
+    assert_int_equal(paddock_leave(game, &ann), 0);
+    hold(1, "bob");
+    expect_refusal(with(ticket.text), PADDOCK_REFUSED_USED);
+    assert_int_equal(paddock_kick(game, &ann), PADDOCK_ERROR_UNKNOWN);
+}
+
+TEST(each_refusal_has_its_own_code_count_and_sentence)
+{
+    const ticket_t ticket = hold(0, "ann");
+    expect_refusal(with(""), PADDOCK_REFUSED_MALFORMED);
+    expect_refusal((paddock_join_t){.ticket_size = PDK_TICKET_LENGTH}, PADDOCK_REFUSED_MALFORMED);
+    expect_refusal(with("t0007012345678900000aaaaaaaaaaaaaaaaaaaaaa"), PADDOCK_REFUSED_UNKNOWN);
+    expect_refusal(with("t00079999999999000000000000000000000000003"), PADDOCK_REFUSED_OTHER_SERVER);
+    expect_refusal(with(hold_for(1, "bob", 0).text), PADDOCK_REFUSED_EXPIRED);
+
+    paddock_join_t join = with(ticket.text);
+    assert_int_equal(paddock_expect(game, 3, 0xfeed), 0);
+    expect_refusal(join, PADDOCK_REFUSED_PROTOCOL);
+    join.protocol = 3;
+    expect_refusal(join, PADDOCK_REFUSED_CONTENT);
+    join.content = 0xfeed;
+    cell_set_orders(&stage->cell, true, true);
+    expect_refusal(join, PADDOCK_REFUSED_STOPPING);
+
+    uint32_t counts[PDK_REFUSAL_KINDS];
+    cell_read_refusals(&stage->cell, counts);
+    assert_memory_equal(counts, ((uint32_t[PDK_REFUSAL_KINDS]){2, 1, 1, 1, 0, 0, 0, 1, 1, 1}), sizeof counts);
+    for (int refusal = PADDOCK_REFUSED_NO_MATCH; refusal <= PADDOCK_REFUSED_MALFORMED; refusal++)
+        for (int other = PADDOCK_REFUSED_NO_MATCH - 1; other < refusal; other++)
+            assert_string_not_equal(paddock_strerror(refusal), paddock_strerror(other));
+}
+
+static void expect_every_change_to_be_refused(const char *genuine)
+{
+    for (size_t size = 1; size <= 2 * (size_t)PDK_TICKET_LENGTH; size++) {
+        char *bytes = malloc(size); /* exactly, for a sanitizer to watch */
+        assert_non_null(bytes);
+        for (size_t i = 0; i < size; i++)
+            bytes[i] = genuine[i % PDK_TICKET_LENGTH];
+        const paddock_join_t join = {.ticket = bytes, .ticket_size = size};
+        for (size_t change = 0; change < size * 255; change++) {
+            unsigned char *byte = (unsigned char *)bytes + change / 255;
+            *byte ^= 1 + change % 255;
+            assert_true(admit(join) <= PADDOCK_REFUSED_MALFORMED);
+            *byte ^= 1 + change % 255;
+        }
+        free(bytes);
+    }
+}
+
+TEST(no_other_bytes_open_a_seat)
+{
+    const ticket_t ticket = hold(0, "ann");
+    hold(1, "bob");
+    expect_every_change_to_be_refused(ticket.text);
+    const paddock_admission_t ann = enter(with(ticket.text));
+    assert_int_equal(paddock_drop(game, &ann), 0);
+    expect_every_change_to_be_refused(ann.reconnect_token);
+    assert_true(enter(with(ann.reconnect_token)).resumed);
+}
+
+TEST(a_games_own_rule_leaves_the_ticket_unused)
+{
+    const ticket_t ticket = hold(0, "ann");
+    paddock_join_t join = with(ticket.text);
+    join.check_only = 1;
+    const paddock_admission_t checked = enter(join);
+    assert_string_equal(checked.player, "ann");
+    assert_string_equal(checked.reconnect_token, "");
+    assert_int_equal(paddock_refuse(game), PADDOCK_REFUSED_BY_GAME);
+    assert_int_equal(paddock_refusals(game, PADDOCK_REFUSED_BY_GAME), 1);
+    enter(with(ticket.text));
+}
+
+TEST(each_connection_has_a_new_token)
+{
+    paddock_admission_t last = enter(with(hold(0, "ann").text));
+    cell_set_orders(&stage->cell, true, false);
+    for (int connection = 0; connection < 5; connection++) {
+        expect_refusal(with(last.reconnect_token), PADDOCK_REFUSED_DUPLICATE);
+        assert_int_equal(paddock_drop(game, &last), 0);
+        assert_int_equal(paddock_seat(game, 0, 0, NULL), PADDOCK_SEAT_AWAY);
+        const paddock_admission_t next = enter(with(last.reconnect_token));
+        assert_true(next.resumed && next.seat == 0);
+        assert_string_equal(next.player, "ann");
+        expect_refusal(with(last.reconnect_token), PADDOCK_REFUSED_USED);
+        assert_int_equal(paddock_drop(game, &last), PADDOCK_ERROR_UNKNOWN); /* the old connection has no say */
+        assert_int_equal(paddock_leave(game, &last), PADDOCK_ERROR_UNKNOWN);
+        last = next;
+    }
+    assert_int_equal(paddock_leave(game, &last), 0);
+    assert_int_equal(paddock_seat(game, 0, 0, NULL), PADDOCK_SEAT_FREE);
+    expect_refusal(with(last.reconnect_token), PADDOCK_REFUSED_USED);
+}
+
+TEST(a_kick_reaches_a_later_connection)
+{
+    const ticket_t ticket = hold(0, "ann");
+    const paddock_admission_t first = enter(with(ticket.text));
+    assert_int_equal(paddock_drop(game, &first), 0);
+    const paddock_admission_t second = enter(with(first.reconnect_token));
+    assert_int_equal(paddock_kick(game, &first), 0);
+    assert_int_equal(paddock_drop(game, &second), PADDOCK_ERROR_UNKNOWN);
+    expect_refusal(with(second.reconnect_token), PADDOCK_REFUSED_KICKED);
+    expect_refusal(with(ticket.text), PADDOCK_REFUSED_KICKED);
+}
+
+TEST(a_window_wakes_the_game_when_it_closes)
+{
+    const paddock_admission_t ann = enter(with(hold(0, "ann").text));
+    cell_set_reconnect_window(&stage->cell, 20);
+    assert_int_equal(paddock_drop(game, &ann), 0);
+    assert_int_equal(paddock_wait(game, &stage->event, STAGE_PATIENCE_MS), 1);
+    assert_int_equal(stage->event.type, PADDOCK_EVENT_WINDOW_CLOSED);
+    assert_string_equal(stage->event.player, "ann");
+    expect_refusal(with(ann.reconnect_token), PADDOCK_REFUSED_EXPIRED);
+    stage_expect(stage, PADDOCK_EVENT_NONE, NULL);
+}
+
+TEST(the_end_of_a_match_ends_its_tickets_and_tokens)
+{
+    const paddock_admission_t ann = enter(with(hold(0, "ann").text));
+    const ticket_t ticket = hold(1, "bob");
+    assert_true(stage_release(stage, 0));
+    expect_refusal(with(ticket.text), PADDOCK_REFUSED_STOPPING);
+    assert_int_equal(paddock_end(game, "match"), 0);
+    expect_refusal(with(ticket.text), PADDOCK_REFUSED_EXPIRED);
+    expect_refusal(with(ann.reconnect_token), PADDOCK_REFUSED_EXPIRED);
+    assert_true(stage_move(stage, 0, PADDOCK_SLOT_ENDED, PADDOCK_SLOT_FREE) && stage_allocate(stage, 0, "next", ""));
+    expect_refusal(with(ticket.text), PADDOCK_REFUSED_EXPIRED);
+    assert_int_equal(paddock_seat(game, 0, 0, NULL), PADDOCK_SEAT_FREE);
+}
+
+TEST(a_seat_that_is_reused_tells_its_ending_first)
+{
+    hold(2, "ann");
+    expect_event(PADDOCK_EVENT_SEAT_HELD, 2, "ann");
+    assert_true(expire(2));
+    hold(2, "bob");
+    expect_event(PADDOCK_EVENT_HOLD_EXPIRED, 2, "ann");
+    expect_event(PADDOCK_EVENT_SEAT_HELD, 2, "bob");
+    stage_expect(stage, PADDOCK_EVENT_NONE, NULL);
+    assert_true(expire(2));
+    expect_event(PADDOCK_EVENT_HOLD_EXPIRED, 2, "bob");
+    hold(2, "cat");
+    expect_event(PADDOCK_EVENT_SEAT_HELD, 2, "cat");
+    stage_expect(stage, PADDOCK_EVENT_NONE, NULL);
+}
+
+TEST(backfill_is_a_size_for_one_match)
+{
+    assert_int_equal(cell_read_backfill(&stage->cell, 0, 0), -1);
+    hold(0, "ann");
+    assert_int_equal(paddock_backfill(game, "match", 2), 0);
+    assert_int_equal(cell_read_backfill(&stage->cell, 0, 0), 3);
+    assert_int_equal(cell_read_backfill(&stage->cell, 0, 1), -1);
+    assert_int_equal(paddock_backfill(game, "match", 0), 0);
+    assert_int_equal(cell_read_backfill(&stage->cell, 0, 0), 0);
+    assert_int_equal(paddock_backfill(game, "match", -1), PADDOCK_ERROR_ARGUMENT);
+    assert_int_equal(paddock_backfill(game, "other", 1), PADDOCK_ERROR_UNKNOWN);
+}
+
+TEST(guests_take_what_is_not_held)
+{
+    const ticket_t ticket = hold(0, "ann");
+    expect_refusal((paddock_join_t){.player = "ann"}, PADDOCK_REFUSED_DUPLICATE);
+    const paddock_admission_t eve = enter((paddock_join_t){.player = "eve"});
+    assert_int_equal(paddock_drop(game, &eve), 0);
+    expect_refusal((paddock_join_t){.player = "eve"}, PADDOCK_REFUSED_DUPLICATE);
+    assert_int_equal(enter(with("")).seat, 2);
+    expect_refusal(with(""), PADDOCK_REFUSED_FULL);
+    enter(with(eve.reconnect_token));
+    enter(with(ticket.text));
+    assert_int_equal(paddock_end(game, "match"), 0);
+    expect_refusal(with(""), PADDOCK_REFUSED_NO_MATCH);
+    cell_set_orders(&stage->cell, true, false);
+    expect_refusal(with(""), PADDOCK_REFUSED_STOPPING);
+}
+
+TEST(local_mode_admits_without_a_ticket)
+{
+    static paddock_t local;
+    game = &local;
+    setenv("PADDOCK_LOCAL_SEATS", "1", 1);
+    assert_int_equal(paddock_open(game), PADDOCK_LOCAL);
+    unsetenv("PADDOCK_LOCAL_SEATS");
+    const paddock_admission_t ann = enter((paddock_join_t){.player = "ann"});
+    assert_int_equal(paddock_drop(game, &ann), 0);
+    expect_refusal(with(""), PADDOCK_REFUSED_FULL);
+    const paddock_admission_t again = enter(with(ann.reconnect_token));
+    assert_string_equal(again.player, "ann");
+    assert_int_equal(paddock_leave(game, &again), 0);
+    enter(with(""));
+    paddock_close(game);
+}
+
+/* ---- Races */
+
+static atomic_int rounds_held, holds_taken, wrong_players;
+
+/* Tries whichever ticket is in the seat. */
+static void *keep_knocking(void *unused)
+{
+    while (atomic_load(&rounds_held) < ROUNDS) {
+        pdk_holder_t holder;
+        paddock_admission_t admission;
+        pdk_copy_out(&holder, &pdk_seat(game, 0, 0)->holder, sizeof holder);
+        const paddock_join_t join = {.ticket = holder.ticket, .ticket_size = PDK_TICKET_LENGTH};
+        if (paddock_admit(game, &join, &admission) < 0)
+            continue;
+        holds_taken++;
+        wrong_players += strtoul(admission.player, NULL, 10) != pdk_seat_generation(admission.connection);
+        wrong_players += paddock_leave(game, &admission) != 0;
+    }
+    return unused;
+}
+
+TEST(a_hold_is_taken_once_or_expires_and_never_both)
+{
+    pthread_t threads[2];
+    int expired = 0, held = 0;
+    for (int i = 0; i < 2; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, keep_knocking, NULL), 0);
+    for (; held < ROUNDS; atomic_store(&rounds_held, held)) {
+        char player[16];
+        snprintf(player, sizeof player, "%d", held + 1);
+        held += hold(0, player).text[0] != '\0';
+        while (held % 4000 == 1 && paddock_seat(game, 0, 0, NULL) == PADDOCK_SEAT_HELD)
+            sched_yield(); /* so that some are taken on one core too */
+        paddock_poll(game, &stage->event);
+        expired += expire(0);
+    }
+    for (int i = 0; i < 2; i++)
+        pthread_join(threads[i], NULL);
+    assert_int_equal(holds_taken + expired, ROUNDS);
+    assert_int_equal(wrong_players, 0);
+}
+
+/* ---- System calls */
+
+static int read_the_clock(void *unused)
+{
+    (void)unused;
+    stage_forbid_system_calls();
+    return (int)syscall(SYS_exit_group, !pdk_now_ms());
+}
+
+/* Exits with the number of admissions. */
+static int admit_without_system_calls(void *argument)
+{
+    const char *const *tickets = argument;
+    long admissions = 0;
+    stage_forbid_system_calls();
+    for (int frame = 0; frame < 100; frame++) {
+        paddock_poll(game, &stage->event);
+        admissions += admit(with(tickets[frame / 25])) == 0;
+    }
+    return (int)syscall(SYS_exit_group, admissions);
+}
+
+TEST(admitting_and_polling_with_a_window_open_make_no_system_call)
+{
+    if (stage_in_child(read_the_clock, NULL) != 0)
+        skip(); /* this machine's clock cannot be read without one */
+    const paddock_admission_t ann = enter(with(hold(0, "ann").text));
+    const ticket_t ticket = hold(1, "bob");
+    assert_int_equal(paddock_drop(game, &ann), 0);
+    const char *tickets[] = {"", "junk", ticket.text, ann.reconnect_token};
+    assert_int_equal(stage_in_child(admit_without_system_calls, (void *)tickets), W_EXITCODE(2, 0));
+}
+
+#define SEAT_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, stage_tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        SEAT_TEST(a_ticket_takes_its_seat_once),
+        SEAT_TEST(each_refusal_has_its_own_code_count_and_sentence),
+        SEAT_TEST(no_other_bytes_open_a_seat),
+        SEAT_TEST(a_games_own_rule_leaves_the_ticket_unused),
+        SEAT_TEST(each_connection_has_a_new_token),
+        SEAT_TEST(a_kick_reaches_a_later_connection),
+        SEAT_TEST(a_window_wakes_the_game_when_it_closes),
+        SEAT_TEST(the_end_of_a_match_ends_its_tickets_and_tokens),
+        SEAT_TEST(a_seat_that_is_reused_tells_its_ending_first),
+        SEAT_TEST(backfill_is_a_size_for_one_match),
+        cmocka_unit_test_setup_teardown(guests_take_what_is_not_held, set_up_for_guests, stage_tear_down),
+        cmocka_unit_test(local_mode_admits_without_a_ticket),
+        SEAT_TEST(a_hold_is_taken_once_or_expires_and_never_both),
+        SEAT_TEST(admitting_and_polling_with_a_window_open_make_no_system_call),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
