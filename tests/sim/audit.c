@@ -38,6 +38,7 @@ static void audit_game(world_t *world, const game_t *game)
     require(world, game->told_to_drain == (game->record.drain_reasons != 0), "%s has the wrong orders", game->id);
     require(world, world->now_ms < sooner(NEVER, game->record.drain_deadline_ms), "%s outlives its drain", game->id);
     audit_answers(world, game);
+    audit_seats(world, game);
 }
 
 static void count_server(tally_t *tally, const server_t *server, uint32_t free_slots)
@@ -115,6 +116,7 @@ void audit_nothing_is_left(world_t *world)
             "an allocation or a start outlives its server");
     for (uint32_t port = FIRST_PORT; port < FIRST_PORT + WORLD_PORTS; port++)
         require(world, !ports_is_taken(&core->ports, (uint16_t)port), "the port %u has leaked", port);
+    audit_no_party_is_left(world);
     core_free(world->core);
     require(world, heap_block_count() == 0, "%zu blocks of memory have leaked", heap_block_count());
     supervisor_kill(world);

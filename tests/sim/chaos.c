@@ -40,6 +40,11 @@ static void choose_shape(world_t *world, fleet_spec_t *spec)
     spec->scales &= !spec->persistent;
     spec->sdk = chance(world, 15) ? SDK_NONE : SDK_PADDOCK;
     spec->slots = spec->persistent || chance(world, 60) ? 1 : 1 + below(world, MAX_SLOTS);
+    spec->seats = spec->persistent || chance(world, 40) ? 0 : 1 + below(world, MAX_SEATS);
+    spec->timeouts.hold_ms = 3 * SECOND;
+    spec->timeouts.join_ms = 5 * SECOND;
+    spec->timeouts.reconnect_ms = 2 * SECOND;
+    spec->join_timeout_is_set = chance(world, 30);
     spec->port_count = chance(world, 70) ? 1 : below(world, 4);
     spec->fixed_ports = spec->port_count && chance(world, spec->persistent ? 60 : 15);
     spec->port_step = spec->fixed_ports ? spec->port_count : 0;
@@ -135,11 +140,32 @@ static void allocate(world_t *world)
     supervisor_allocate(world, any_fleet(world), chance(world, 40) ? key : NULL, &allocation);
 }
 
-static void release(world_t *world)
+static allocation_t *any_match(world_t *world)
 {
     const game_t *game = any_game(world);
     const game_slot_t *slot = game ? &game->slots[below(world, game->spec.slots)] : NULL;
-    allocation_t *allocation = slot && slot->is_recorded ? core_find_allocation(world->core, slot->record.id) : NULL;
+    return slot && slot->is_recorded ? core_find_allocation(world->core, slot->record.id) : NULL;
+}
+
+static void ask_for_seats(world_t *world)
+{
+    allocation_t *match = any_match(world);
+    if (!match || chance(world, 40))
+        place_any_party(world, any_fleet(world));
+    else if (chance(world, 65))
+        hold_any_seats(world, match);
+    else
+        withdraw_any_hold(world, match);
+}
+
+static void come_and_go(world_t *world)
+{
+    for_each_game(game, world) game_move_a_player(world, game);
+}
+
+static void release(world_t *world)
+{
+    allocation_t *allocation = any_match(world);
     if (allocation)
         supervisor_release(world, allocation);
 }
@@ -243,6 +269,7 @@ static const struct {
     {6, BY_ADMIN, reload},           {4, BY_ADMIN, give_command},
     {4, BY_ANYONE, break_a_game},    {2, BY_ANYONE, disturb_the_machine},
     {1, BY_CALLER, starve_the_heap}, {3, BY_ANYONE, doom_the_supervisor},
+    {30, BY_CALLER, ask_for_seats},  {12, BY_ANYONE, come_and_go},
 };
 
 void chaos_begin(world_t *world)

@@ -26,6 +26,8 @@ static game_t *enter_cell(void *context, const server_t *server)
     game_t *game = enter_game(world, server);
     if (chance(world, world->faults.races))
         game_make_a_request(world, game);
+    if (game->spec.seats && chance(world, 3 * world->faults.races))
+        game_move_a_player(world, game);
     if (game->has_scribbled && chance(world, world->faults.racing_scribbles))
         game_scribble(world, game);
     return game;
@@ -227,6 +229,91 @@ static void give_orders(void *context, server_t *server, bool drain, bool stop)
     game->told_to_stop = stop;
 }
 
+/* ---- Counters and labels. Every other server has the one label there is. */
+
+static gauge_reading_t read_gauge(void *context, server_t *server, bool is_list, uint32_t number, const char *value)
+{
+    require(context, !is_list && !number && !value, "%s has only one counter", server->id);
+    return (gauge_reading_t){read_players(context, server), server->revision->spec->counters[0].capacity, false};
+}
+
+static const char *read_label(void *context, server_t *server, const char *key)
+{
+    return enter_cell(context, server)->record.index % 2 ? key : NULL;
+}
+
+/* The game can use up the room between the check and the change. */
+static bool make_changes(void *context, server_t *server, const changes_t *changes, bool only_check)
+{
+    require(context, enter_cell(context, server) && changes->count, "%s is told of no changes", server->id);
+    return only_check || chance(context, 70);
+}
+
+/* ---- Seats */
+
+static int save_party(void *context, party_t *party, problem_t *problem)
+{
+    return ledger_save_party(enter(context), party, problem);
+}
+
+static void forget_party(void *context, party_t *party)
+{
+    saved_party_t *saved = party->attachment.data;
+    require(enter(context), saved && saved->record.serial == party->saved.serial, "an unsaved party is forgotten");
+    saved->record = (party_record_t){0};
+}
+
+static void show_allocation(void *context, allocation_t *allocation)
+{
+    const seating_t *seating = &allocation->seating;
+    const game_t *game = enter_game(context, allocation->server);
+    require(context, seating->held + seating->taken + seating->open <= game->spec.seats, "%s is overbooked", game->id);
+}
+
+static seat_reading_t read_seat(void *context, server_t *server, uint32_t slot, uint32_t number)
+{
+    const game_t *game = enter_cell(context, server);
+    require(context, number < game->spec.seats, "%s has no seat %u", game->id, number);
+    const game_seat_t *seat = &game->slots[slot].seats[number];
+    return game->requests.damaged ? (seat_reading_t){0} : (seat_reading_t){seat->word, seat->ends_ms};
+}
+
+static bool swap_seat(void *context, server_t *server, uint32_t slot, uint32_t seat, uint64_t expected,
+                      uint64_t desired)
+{
+    game_t *game = enter_cell(context, server);
+    if (game->requests.damaged || game->slots[slot].seats[seat].word != expected)
+        return false;
+    trace(context, "    %s slot %u seat %u: %" PRIx64 " to %" PRIx64, game->id, slot, seat, expected, desired);
+    check_seat_swap(context, game, slot, seat, desired);
+    game->slots[slot].seats[seat].word = desired;
+    return true;
+}
+
+static void fill_seat(void *context, const party_t *party, const member_record_t *member, uint64_t ended)
+{
+    (void)ended;
+    game_t *game = enter_cell(context, party->allocation->server);
+    game_seat_t *seat = &game->slots[party->saved.slot].seats[member->seat];
+    require(context, game->has_scribbled || seat->word == seat_word(member->generation, SEAT_CLAIMED),
+            "a seat of %s is written without a claim", game->id);
+    seat->filled = member->generation;
+    seat->slot_generation = party->saved.slot_generation;
+    seat->ends_ms = party->saved.expires_ms;
+    text_copy(seat->player, sizeof seat->player, member->player);
+}
+
+static int read_backfill(void *context, const allocation_t *allocation)
+{
+    const game_slot_t *slot = &enter_cell(context, allocation->server)->slots[allocation->saved.slot];
+    return slot->backfill_word == (allocation->saved.generation << 8 | SLOT_ALLOCATED) ? slot->backfill_size : -1;
+}
+
+static bool checks_tickets(void *context, server_t *server)
+{
+    return enter_cell(context, server)->checks_tickets;
+}
+
 const effects_t world_effects = {
     .save_host = save_host,
     .save_fleet = save_fleet,
@@ -254,4 +341,15 @@ const effects_t world_effects = {
     .fill_slot = fill_slot,
     .announce_slot = announce_slot,
     .give_orders = give_orders,
+    .read_gauge = read_gauge,
+    .read_label = read_label,
+    .make_changes = make_changes,
+    .save_party = save_party,
+    .forget_party = forget_party,
+    .show_allocation = show_allocation,
+    .read_seat = read_seat,
+    .swap_seat = swap_seat,
+    .fill_seat = fill_seat,
+    .read_backfill = read_backfill,
+    .checks_tickets = checks_tickets,
 };

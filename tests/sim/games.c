@@ -68,7 +68,7 @@ void game_exit(world_t *world, game_t *game, exit_cause_t cause)
 
 /* ---- The SDK's calls */
 
-static void ring(game_t *game)
+void game_ring(game_t *game)
 {
     game->requests.sequence++;
     game->rung = true;
@@ -95,7 +95,7 @@ static void move_slots(game_t *game, slot_state_t from, slot_state_t to)
 {
     for (uint32_t slot = 0; slot < game->spec.slots; slot++)
         move_slot(game, slot, from, to);
-    ring(game);
+    game_ring(game);
 }
 
 static void end_reservation(game_t *game)
@@ -115,7 +115,7 @@ bool game_end_match(game_t *game, uint32_t slot)
     if (!move_slot(game, slot, SLOT_ALLOCATED, SLOT_ENDED) && !move_slot(game, slot, SLOT_RELEASED, SLOT_ENDED))
         return false;
     game->slots[slot].answered[0] = '\0';
-    ring(game);
+    game_ring(game);
     return true;
 }
 
@@ -134,13 +134,13 @@ void game_reserve(game_t *game, int64_t until_ms)
 void game_shut_down(game_t *game)
 {
     game->requests.shutdown = true;
-    ring(game);
+    game_ring(game);
 }
 
 void game_be_busy(game_t *game, int64_t until_ms)
 {
     game->requests.busy_until_ms = until_ms;
-    ring(game);
+    game_ring(game);
 }
 
 /* ---- Behaviour */
@@ -166,7 +166,7 @@ void game_scribble(world_t *world, game_t *game)
         *word = *word - word_state(*word) + below(world, SLOT_CLOSED + 2);
     }
     if (chance(world, 50))
-        ring(game);
+        game_ring(game);
 }
 
 /* Any one call that a sound game may make at any moment. */

@@ -70,6 +70,7 @@ int ledger_save_allocation(world_t *world, allocation_t *allocation, problem_t *
         require_key_is_new(world, allocation->key);
         allocation->attachment.data = slot;
     }
+    check_join_deadline(world, game, slot, &allocation->saved);
     slot->is_recorded = true;
     slot->record = allocation->saved;
     text_copy(slot->key, sizeof slot->key, allocation->key);
@@ -177,6 +178,7 @@ void ledger_restore(world_t *world)
     }
     require(world, revisions == ledger_count_revisions(world), "a revision was not restored");
     for_each_game(game, world) require(world, game->server, "%s has lost its revision", game->id);
+    ledger_restore_parties(world);
     problem_t problem;
     require(world, core_finish_restoring(world->core, &problem) == 0, "the ledger is refused: %s", problem.text);
 }

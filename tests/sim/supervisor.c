@@ -78,6 +78,7 @@ void supervisor_kill(world_t *world)
 {
     heap_free_all();
     world->core = NULL;
+    world->withdrawing[0] = '\0';
     world->owes_resume = world->host_is_stopping = false;
     for_each_game(game, world) game->server = NULL;
 }

@@ -221,14 +221,20 @@ static void the_promises_hold_for_every_seed(void **state)
         if (rest == choice || *rest || !count)
             fail_msg("PADDOCK_SIM is FIRST or FIRST,COUNT, not '%s'", choice);
     }
-    uint64_t notes[NOTE_TYPE_COUNT] = {0}, crashes = 0;
+    uint64_t notes[NOTE_TYPE_COUNT] = {0}, crashes = 0, admissions = 0, backfills = 0, withdrawals = 0;
     for (uint64_t i = 0; i < count; i++) {
         run_seed(&world, first + i);
         crashes += world.crashes;
+        admissions += world.admissions;
+        backfills += world.backfills;
+        withdrawals += world.withdrawals;
         for (int type = 0; type < NOTE_TYPE_COUNT; type++)
             notes[type] += world.notes[type];
     }
     print_message("%" PRIu64 " seeds, %" PRIu64 " crashes of the supervisor\n", count, crashes);
+    print_message("%" PRIu64 " admissions, %" PRIu64 " backfills, %" PRIu64 " withdrawals\n", admissions, backfills,
+                  withdrawals);
+    assert_true(count < DEFAULT_SEEDS || (admissions && backfills && withdrawals));
     for (int type = 0; type < NOTE_TYPE_COUNT; type++) {
         print_message("%10" PRIu64 " %s\n", notes[type], note_type_name((note_type_t)type));
         assert_true(count < DEFAULT_SEEDS || notes[type] > 0); /* or the runs have stopped reaching it */

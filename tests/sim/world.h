@@ -15,6 +15,8 @@
 enum {
     MAX_FLEETS = 4,
     MAX_SLOTS = 4,
+    MAX_SEATS = 4,
+    MAX_PARTIES = 128,
     MAX_GAMES = 96,
     MAX_REVISIONS = MAX_GAMES + 2 * MAX_FLEETS,
     MAX_CONFIGS = MAX_REVISIONS + MAX_FLEETS + 2,
@@ -39,6 +41,19 @@ typedef struct {
 } config_t;
 
 typedef struct {
+    uint64_t word, slot_generation;
+    uint64_t filled, published; /* the last generations that were */
+    int64_t ends_ms;            /* its hold, or its window */
+    char player[KEY_SIZE];
+} game_seat_t;
+
+typedef struct {
+    party_record_t record; /* a serial of 0 is an empty entry */
+    member_record_t members[MAX_SEATS];
+    char key[KEY_SIZE];
+} saved_party_t;
+
+typedef struct {
     uint64_t word;
     char filled[ALLOCATION_ID_SIZE];
     uint64_t given_word; /* the last word that published an allocation */
@@ -48,6 +63,11 @@ typedef struct {
     char key[KEY_SIZE];
 
     char answered[ALLOCATION_ID_SIZE]; /* what a caller was told and still relies on, or "" */
+
+    game_seat_t seats[MAX_SEATS];
+    uint64_t backfill_word; /* the slot's, when the game said what size it wants */
+    int backfill_size;
+    int64_t joined_ms;
 } game_slot_t;
 
 /* A process, its cell and its part of the ledger. */
@@ -63,7 +83,7 @@ typedef struct {
     game_slot_t slots[MAX_SLOTS];
     requests_t requests;
     int64_t players;
-    bool rung, told_to_drain, told_to_stop;
+    bool rung, told_to_drain, told_to_stop, checks_tickets;
     int last_signal;
     uint32_t signals, console_lines, matches;
 
@@ -113,7 +133,12 @@ typedef struct {
     game_t games[MAX_GAMES];
     uint32_t games_used; /* the entries past it are empty */
 
+    saved_party_t parties[MAX_PARTIES];
+    uint32_t parties_used;
+    char withdrawing[KEY_SIZE]; /* the player whose hold a caller is giving up */
+
     uint64_t last_serial;
+    uint32_t admissions, backfills, withdrawals;
     uint32_t launches, crashes, notes[NOTE_TYPE_COUNT], exits[EXIT_CAUSE_COUNT];
 } world_t;
 
@@ -143,6 +168,7 @@ game_t *next_game(world_t *world, game_t *from);
 game_t *game_start(world_t *world, server_t *server);
 void game_run(world_t *world, game_t *game);
 void game_exit(world_t *world, game_t *game, exit_cause_t cause);
+void game_ring(game_t *game);
 void game_ready(game_t *game);
 bool game_end_match(game_t *game, uint32_t slot);
 void game_allocate(game_t *game);
@@ -153,6 +179,24 @@ void game_scribble(world_t *world, game_t *game);
 void game_make_a_request(world_t *world, game_t *game);
 uint32_t game_count_slots(const game_t *game, slot_state_t state);
 bool game_is_of(const game_t *game, const char *fleet);
+
+/* seats.c */
+bool game_admit(world_t *world, game_t *game, uint32_t slot, uint32_t number);
+void game_want_players(game_t *game, uint32_t slot, int size);
+void game_move_a_player(world_t *world, game_t *game);
+int ledger_save_party(world_t *world, party_t *party, problem_t *problem);
+void ledger_restore_parties(world_t *world);
+void check_seat_swap(world_t *world, game_t *game, uint32_t slot, uint32_t number, uint64_t desired);
+void check_join_deadline(world_t *world, game_t *game, game_slot_t *slot, const allocation_record_t *record);
+void audit_seats(world_t *world, const game_t *game);
+void audit_no_party_is_left(world_t *world);
+
+/* parties.c */
+allocation_request_t party_request(const char *fleet, uint32_t first, uint32_t count);
+allocate_result_t supervisor_place(world_t *world, const allocation_request_t *request, placement_t *placement);
+void place_any_party(world_t *world, const char *fleet);
+void hold_any_seats(world_t *world, allocation_t *match);
+void withdraw_any_hold(world_t *world, allocation_t *match);
 
 /* effects.c */
 extern const effects_t world_effects;

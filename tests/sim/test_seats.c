@@ -1,0 +1,83 @@
+/* When a match that nobody joins is released. */
+#include "scenario.h"
+
+enum {
+    JOIN_MS = 120 * SECOND
+};
+
+static game_t *allocate_for_one(int64_t hold_ms)
+{
+    allocation_request_t request = party_request(arena->name, 0, 1);
+    request.hold_ms = hold_ms;
+    placement_t placement;
+    assert_int_equal(supervisor_place(&stage, &request, &placement), ALLOCATE_DONE);
+    supervisor_step(&stage);
+    return placement.allocation->server->attachment.data;
+}
+
+static void launch_with_seats(void)
+{
+    arena->seats = 2;
+    arena->timeouts.hold_ms = 60 * SECOND;
+    arena->timeouts.join_ms = JOIN_MS;
+    launch(2);
+}
+
+static void a_game_that_checks_no_ticket_keeps_its_match(void **state)
+{
+    (void)state;
+    launch_with_seats();
+    allocate_for_one(0);
+    run(2 * JOIN_MS);
+    assert_int_equal(stage.notes[NOTE_RELEASED], 0);
+}
+
+static void one_game_that_checks_tickets_speaks_for_its_revision(void **state)
+{
+    (void)state;
+    launch_with_seats();
+    game_t *joined = allocate_for_one(0);
+    const game_t *empty = allocate_for_one(0);
+    assert_true(game_admit(&stage, joined, 0, 0));
+    restart_supervisor();
+    run(JOIN_MS - 1);
+    assert_int_equal(stage.notes[NOTE_RELEASED], 0);
+    run(1);
+    assert_int_equal(game_count_slots(empty, SLOT_RELEASED), 1);
+    assert_int_equal(game_count_slots(joined, SLOT_ALLOCATED), 1);
+}
+
+static void the_default_waits_for_a_longer_hold(void **state)
+{
+    (void)state;
+    launch_with_seats();
+    allocate_for_one(2 * JOIN_MS)->checks_tickets = true;
+    run(2 * JOIN_MS - 1);
+    assert_int_equal(stage.notes[NOTE_RELEASED], 0);
+    run(1);
+    assert_int_equal(stage.notes[NOTE_RELEASED], 1);
+}
+
+static void a_timeout_that_is_set_spares_only_a_game_with_players(void **state)
+{
+    (void)state;
+    arena->join_timeout_is_set = true;
+    launch_with_seats();
+    game_t *busy = allocate_for_one(0);
+    busy->players = 1;
+    allocate_for_one(0);
+    run(2 * JOIN_MS);
+    assert_int_equal(stage.notes[NOTE_RELEASED], 1);
+    assert_int_equal(game_count_slots(busy, SLOT_ALLOCATED), 1);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        scenario(a_game_that_checks_no_ticket_keeps_its_match),
+        scenario(one_game_that_checks_tickets_speaks_for_its_revision),
+        scenario(the_default_waits_for_a_longer_hold),
+        scenario(a_timeout_that_is_set_spares_only_a_game_with_players),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
