@@ -58,11 +58,15 @@ void party_drop(core_t *core, party_t *party)
     party_free(core, party);
 }
 
+/* A kicked player's party is kept while the seat shows the kick, so that the next supervisor knows of it too. */
 static bool is_spent(const party_t *party)
 {
-    for (const member_record_t *member = party->members; member < party->members + party->saved.member_count; member++)
-        if ((member->is_new || party->key[0]) && !seat_is_free(core_member_state(party, member)))
+    for (const member_record_t *member = party->members; member < party->members + party->saved.member_count;
+         member++) {
+        const seat_state_t state = core_member_state(party, member);
+        if ((member->is_new || party->key[0]) && (!seat_is_free(state) || state == SEAT_KICKED))
             return false;
+    }
     return party->saved.kind != PARTY_ROSTER; /* which answers a repeat of its allocation's key */
 }
 

@@ -211,9 +211,13 @@ def test_a_window_closes_and_frees_the_seat_even_if_the_game_does_not_poll(super
 
 def test_a_kicked_player_is_not_backfilled_into_the_same_match(supervisor):
     start(supervisor, seats=2)
-    match = Match(supervisor, "ann", backfill=True)
+    match = Match(supervisor, "cat", backfill=True)
+    assert match.hold("ann").status == 201 and match.withdraw("cat").status == 204
     assert match.admit("ann") == match.tell("kick ann") == 0
     assert match.admit("ann") == match.tell(f"admit {match.token('ann')}") == KICKED
+    assert backfill(supervisor, "ann").refusal == (429, "no_capacity")
+    supervisor.kill()
+    supervisor.start()
     assert backfill(supervisor, "ann").refusal == (429, "no_capacity")
     assert backfill(supervisor, "bob").body["id"] == match.id
 
@@ -270,7 +274,7 @@ def test_a_waiting_caller_gets_the_seat_that_a_player_leaves(supervisor):
 # ---- timeouts.join; the default, which takes two minutes, is in tests/sim ----
 
 def test_a_match_that_nobody_joins_is_released(supervisor):
-    start(supervisor, count=4, counters={"players": 4}, timeouts={"join": "1500ms"})
+    start(supervisor, count=3, timeouts={"join": "1500ms"})
     joined = Match(supervisor, "ann", "bob")
     assert joined.admit("ann") == joined.tell("leave ann") == 0
     without_seats, empty = Match(supervisor), Match(supervisor, "cat")
