@@ -838,6 +838,15 @@ static inline void pdk_copy_out(void *target, const void *shared, size_t size)
     }
 }
 
+/* The same, in half the loads, for what is made of whole 64-bit words. */
+static inline void pdk_copy_out64(void *target, const void *shared, size_t size)
+{
+    for (size_t i = 0; i < size / 8; i++) {
+        uint64_t word = pdk_load64((const pdk_word_t *)shared + i);
+        memcpy((char *)target + i * 8, &word, 8);
+    }
+}
+
 /* Reads exactly `size` bytes, and pads the last word with zeros. */
 static inline void pdk_copy_in(void *shared, const void *source, size_t size)
 {
@@ -2411,12 +2420,16 @@ PADDOCK_API int64_t paddock_refusals(const paddock_t *pd, int refusal)
                                     : (int64_t)PADDOCK_ERROR_ARGUMENT;
 }
 
-/* Takes as long wherever they differ. */
+/* Takes as long wherever they differ. `length` is at least 8. */
 static inline int pdk_same_secret(const char *a, const char *b, size_t length)
 {
-    unsigned difference = 0;
-    for (size_t i = 0; i < length; i++)
-        difference |= (unsigned char)(a[i] ^ b[i]);
+    uint64_t difference = 0, of_a, of_b;
+    for (size_t i = 0; i < length; i += 8) {
+        const size_t at = i + 8 <= length ? i : length - 8;
+        memcpy(&of_a, a + at, 8);
+        memcpy(&of_b, b + at, 8);
+        difference |= of_a ^ of_b;
+    }
     return difference == 0;
 }
 
@@ -2446,7 +2459,8 @@ static inline int pdk_is_ticket_text(const char *text)
 typedef struct {
     pdk_seat_t *shared;
     uint64_t word, slot_word;
-    pdk_holder_t holder;
+    uint64_t slot_generation; /* of its holder */
+    char ticket[PADDOCK_TICKET_SIZE];
 } pdk_seat_view_t;
 
 /* False if the seat changed hands meanwhile. */
@@ -2456,17 +2470,29 @@ static inline int pdk_view_seat(const paddock_t *pd, uint32_t slot, uint32_t sea
     view->shared = pdk_seat(pd, slot, seat);
     view->word = pdk_load64(&view->shared->word);
     view->slot_word = pdk_load64(pdk_slot(pd, slot));
-    pdk_copy_out(&view->holder, &view->shared->holder, sizeof view->holder);
-    memset(admission, 0, sizeof *admission);
-    memcpy(admission->player, view->holder.player, sizeof admission->player - 1);
-    pdk_copy_out(admission->character, view->shared->character, sizeof admission->character);
-    admission->character[sizeof admission->character - 1] = '\0';
+    view->slot_generation = pdk_load64(&view->shared->holder.slot_generation);
+    pdk_copy_out64(view->ticket, view->shared->holder.ticket, sizeof view->ticket);
+    pdk_copy_out64(admission->player, view->shared->holder.player, sizeof admission->player);
+    pdk_copy_out64(admission->character, view->shared->character, sizeof admission->character);
+    admission->player[sizeof admission->player - 1] = admission->character[sizeof admission->character - 1] = '\0';
+    memset(admission->reconnect_token, 0, sizeof admission->reconnect_token);
+    admission->resumed = 0;
     pdk_copy_allocation_id(pd, slot, view->slot_word, admission->allocation);
     admission->slot = (int32_t)slot;
     admission->seat = (int32_t)seat;
     admission->state = (int32_t)pdk_seat_state(view->word);
     admission->connection = view->word;
     return pdk_seat_generation(pdk_load64(&view->shared->word)) == pdk_seat_generation(view->word);
+}
+
+/* In pieces, since a compiler's way of moving 512 bytes at once is slow to start. */
+static inline void pdk_hand_over(paddock_admission_t *admission, const paddock_admission_t *found)
+{
+    const size_t half = offsetof(paddock_admission_t, spare) / 2;
+    static const char zeros[sizeof admission->spare] = {0};
+    memcpy(admission, found, half);
+    memcpy((char *)admission + half, (const char *)found + half, half);
+    memcpy(admission->spare, zeros, sizeof zeros);
 }
 
 /* Why a ticket or token that was genuine opens a seat in this state no longer. */
@@ -2483,7 +2509,7 @@ static inline int pdk_refusal_for(uint64_t word, int is_token)
 
 static inline int pdk_check_ticket(const pdk_seat_view_t *view, const char *ticket)
 {
-    if (pdk_same_secret(view->holder.ticket, ticket, PDK_TICKET_LENGTH)) {
+    if (pdk_same_secret(view->ticket, ticket, PDK_TICKET_LENGTH)) {
         const int is_held = pdk_seat_state(view->word) == PADDOCK_SEAT_HELD;
         return is_held && pdk_now_ms() < pdk_load64(&view->shared->expires_ms) ? 0 : pdk_refusal_for(view->word, 0);
     }
@@ -2513,9 +2539,9 @@ static inline int pdk_check_token(const pdk_seat_view_t *view, const char *token
 }
 
 /* In any state from `first_state` to PADDOCK_SEAT_AWAY. */
-static inline int pdk_is_seated(const paddock_t *pd, uint32_t slot, const char *player, unsigned first_state)
+static inline int pdk_is_seated(const paddock_t *pd, uint32_t slot, const char *player, uint64_t hash,
+                                unsigned first_state)
 {
-    const uint64_t hash = pdk_hash_player(player);
     const char *record = (const char *)pdk_seat(pd, slot, 0);
     const size_t stride = pd->cell.header.sections[PDK_CELL_SEATS].record_size;
     for (uint32_t left = pdk_seat_count(pd); left; left--, record += stride) {
@@ -2571,13 +2597,14 @@ static inline int pdk_admit_holder(paddock_t *pd, const paddock_join_t *join, co
     const int refusal = admission->resumed ? pdk_check_token(&view, ticket) : pdk_check_ticket(&view, ticket);
     if (refusal != PADDOCK_REFUSED_UNKNOWN && paddock_slot_state(view.slot_word) == PADDOCK_SLOT_RELEASED)
         return PADDOCK_REFUSED_STOPPING;
-    const int is_over = !pdk_match_is_running(pd, view.slot_word) ||
-                        view.holder.slot_generation != paddock_slot_generation(view.slot_word);
+    const int is_over =
+        !pdk_match_is_running(pd, view.slot_word) || view.slot_generation != paddock_slot_generation(view.slot_word);
     if (is_over && (!refusal || refusal == PADDOCK_REFUSED_DUPLICATE)) /* seats are cleared only by the next match */
         return PADDOCK_REFUSED_EXPIRED;
     if (refusal)
         return refusal;
-    if (!admission->resumed && pdk_is_seated(pd, slot, admission->player, PADDOCK_SEAT_TAKEN))
+    const uint64_t hash = pdk_load64(&view.shared->player_hash);
+    if (!admission->resumed && pdk_is_seated(pd, slot, admission->player, hash, PADDOCK_SEAT_TAKEN))
         return pdk_load64(&view.shared->word) == view.word ? (int)PADDOCK_REFUSED_DUPLICATE : (int)PDK_TRY_AGAIN;
     return join->check_only ? 0 : pdk_connect(pd, &view, admission);
 }
@@ -2590,13 +2617,14 @@ static inline int pdk_seat_guest(paddock_t *pd, const paddock_join_t *join, uint
         !pdk_match_is_running(pd, view.slot_word))
         return PDK_TRY_AGAIN;
     const uint64_t ended = view.word, generation = pdk_seat_generation(ended) + 1;
-    memset(&view.holder, 0, sizeof view.holder);
-    view.holder.slot_generation = paddock_slot_generation(view.slot_word);
+    pdk_holder_t holder;
+    memset(&holder, 0, sizeof holder);
+    holder.slot_generation = paddock_slot_generation(view.slot_word);
     if (join->player && *join->player)
-        memcpy(view.holder.player, join->player, strlen(join->player));
+        memcpy(holder.player, join->player, strlen(join->player));
     else
-        snprintf(view.holder.player, sizeof view.holder.player, "guest-%u-%u", (unsigned)seat, (unsigned)generation);
-    memcpy(admission->player, view.holder.player, sizeof admission->player);
+        snprintf(holder.player, sizeof holder.player, "guest-%u-%u", (unsigned)seat, (unsigned)generation);
+    memcpy(admission->player, holder.player, sizeof admission->player);
     memset(admission->character, 0, sizeof admission->character);
     admission->state = PADDOCK_SEAT_FREE;
     if (join->check_only)
@@ -2609,7 +2637,7 @@ static inline int pdk_seat_guest(paddock_t *pd, const paddock_join_t *join, uint
     view.word = pdk_seat_word(generation, 0, PDK_SEAT_ENTERING);
     if (!pdk_swap64(&view.shared->word, ended, view.word))
         return PDK_TRY_AGAIN;
-    pdk_fill_seat(view.shared, ended, &view.holder, admission->character, secret);
+    pdk_fill_seat(view.shared, ended, &holder, admission->character, secret);
     return pdk_connect(pd, &view, admission);
 }
 
@@ -2624,7 +2652,8 @@ static inline int pdk_admit_guest(paddock_t *pd, const paddock_join_t *join, pad
     for (uint32_t slot = 0; slot < pdk_slot_count(pd); slot++) {
         if (!pdk_match_is_running(pd, pdk_load64(pdk_slot(pd, slot))))
             continue;
-        if (join->player && *join->player && pdk_is_seated(pd, slot, join->player, PADDOCK_SEAT_HELD))
+        if (join->player && *join->player &&
+            pdk_is_seated(pd, slot, join->player, pdk_hash_player(join->player), PADDOCK_SEAT_HELD))
             return PADDOCK_REFUSED_DUPLICATE;
         refusal = PADDOCK_REFUSED_FULL;
         for (uint32_t seat = 0; seat < pdk_seat_count(pd); seat++)
@@ -2655,7 +2684,10 @@ static inline int pdk_try_admit(paddock_t *pd, const paddock_join_t *join, paddo
     if (!join->ticket || join->ticket_size != sizeof ticket)
         return PADDOCK_REFUSED_MALFORMED;
     memcpy(ticket, join->ticket, sizeof ticket);
-    return pdk_is_ticket_text(ticket) ? pdk_admit_holder(pd, join, ticket, admission) : (int)PADDOCK_REFUSED_MALFORMED;
+    const int result = pdk_admit_holder(pd, join, ticket, admission);
+    /* One that a seat knows is well formed, so a good ticket is spared the look at each letter. */
+    const int is_strange = result == PADDOCK_REFUSED_UNKNOWN || result == PADDOCK_REFUSED_OTHER_SERVER;
+    return is_strange && !pdk_is_ticket_text(ticket) ? (int)PADDOCK_REFUSED_MALFORMED : result;
 }
 
 PADDOCK_API int paddock_admit(paddock_t *pd, const paddock_join_t *join, paddock_admission_t *admission)
@@ -2672,7 +2704,7 @@ PADDOCK_API int paddock_admit(paddock_t *pd, const paddock_join_t *join, paddock
         result = pdk_try_admit(pd, join, &found);
     while (result == PDK_TRY_AGAIN);
     if (result == 0)
-        *admission = found; /* only now, since the ticket may lie in it */
+        pdk_hand_over(admission, &found); /* only now, since the ticket may lie in it */
     return result <= PADDOCK_REFUSED_MALFORMED ? pdk_count_refusal(pd, result) : result;
 }
 
@@ -2691,10 +2723,10 @@ PADDOCK_API int paddock_seat(const paddock_t *pd, int slot, int seat, paddock_ad
     paddock_admission_t found;
     while (!pdk_view_seat(pd, (uint32_t)slot, (uint32_t)seat, &view, &found))
         continue;
-    if (found.state > PADDOCK_SEAT_AWAY || view.holder.slot_generation != paddock_slot_generation(view.slot_word))
+    if (found.state > PADDOCK_SEAT_AWAY || view.slot_generation != paddock_slot_generation(view.slot_word))
         memset(&found, 0, sizeof found);
     if (admission)
-        *admission = found;
+        pdk_hand_over(admission, &found);
     return found.state;
 }
 

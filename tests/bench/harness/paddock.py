@@ -69,6 +69,7 @@ class Paddock(Runner):
         """Runs a probe as a fleet's only server. It prints its samples, and then says that it is ready."""
         paddock = cls(bench, 0, command=[str(word) for word in (bench.program(name), *arguments)], **settings)
         paddock.arena["count"] = 1
+        paddock.arena["env"]["BENCH_SOCKET"] = str(paddock.socket)
 
         def output() -> str:
             logs = list(paddock.dir.glob("logs/arena/*.log"))
