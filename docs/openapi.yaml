@@ -480,7 +480,7 @@ components:
 
     Changes:
       type: object
-      description: Made with the allocation, all or none. At most 4,096
+      description: Made with the allocation, all or none. At most 512
       properties:
         counters:
           type: object

@@ -8,8 +8,8 @@ enum {
     ORDER_MAX_WAIT_MS = 10 * 60 * 1000,
     ORDER_MAX_HOLD_MS = 24 * 60 * 60 * 1000,
     ORDER_MAX_SELECTORS = 32,
-    ORDER_MAX_RULES = 64, /* of each kind in a selector, and values in a rule */
-    ORDER_MAX_CHANGES = 4096,
+    ORDER_MAX_RULES = 64,    /* of each kind in a selector, and values in a rule */
+    ORDER_MAX_CHANGES = 512, /* each one walks the sheet, on the supervisor's one thread */
 };
 
 typedef struct order order_t;
@@ -24,7 +24,7 @@ struct order {
     allocation_request_t wanted; /* its text is borrowed from the request's body */
     int64_t wait_ms;
     int64_t read_us; /* when its request had been read, for the metrics */
-    arena_t *arena; /* made when first needed */
+    arena_t *arena;  /* made when first needed */
 };
 
 /* Zeroed memory that lasts as long as the order. NULL, with the problem set, when there is none. */

@@ -6,6 +6,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+static deadline_owner_t owner_of(const command_t *command)
+{
+    if (command->target.fleet)
+        return command->target.server ? DEADLINE_OF_SERVER : DEADLINE_OF_FLEET;
+    return command->kind == COMMAND_STOP ? DEADLINE_OF_HOST_STOP : DEADLINE_OF_HOST;
+}
+
 /* Frees a server that has no process. */
 static void hurry_server(core_t *core, server_t *server, const command_t *command)
 {
@@ -13,7 +20,10 @@ static void hurry_server(core_t *core, server_t *server, const command_t *comman
         server_stop(core, server, EXIT_CAUSE_STOPPED, "told to stop now");
     } else if (command->deadline_ms && server->state == SERVER_DRAINING) {
         const int64_t at_ms = core->now_ms + command->deadline_ms;
-        server->saved.drain_deadline_ms = core->stopping ? sooner(at_ms, server->saved.drain_deadline_ms) : at_ms;
+        if (core->stopping && sooner(at_ms, server->saved.drain_deadline_ms) != at_ms)
+            return;
+        server->saved.drain_deadline_ms = at_ms;
+        server->saved.deadline_owner = (uint8_t)owner_of(command);
         EFFECT(core, save_server, server);
         server_update(core, server);
     }

@@ -79,6 +79,21 @@ bool core_fleet_is_closed(const core_t *core, const fleet_t *fleet)
     return fleet_closure(core, fleet) != NULL;
 }
 
+void server_review_deadline(core_t *core, server_t *server)
+{
+    const fleet_record_t *fleet = &server->fleet->saved;
+    const bool stands[] = {
+        [DEADLINE_OF_SERVER] = server->saved.drain_reasons & DRAIN_COMMAND,
+        [DEADLINE_OF_FLEET] = fleet->drained || fleet->stopped,
+        [DEADLINE_OF_HOST] = core->saved.drained,
+        [DEADLINE_OF_HOST_STOP] = core->stopping,
+    };
+    if (!server->saved.drain_deadline_ms || stands[server->saved.deadline_owner % sizeof stands])
+        return;
+    server->saved.drain_deadline_ms = 0;
+    EFFECT(core, save_server, server);
+}
+
 static void review_server(core_t *core, fleet_t *fleet, server_t *server)
 {
     const char *closure = fleet_closure(core, fleet);
@@ -98,6 +113,7 @@ static void review_server(core_t *core, fleet_t *fleet, server_t *server)
     const unsigned lifted = (closure ? 0 : DRAIN_CLOSED) | (server->revision == fleet->current ? DRAIN_OUTDATED : 0) |
                             (fleet->spec->persistent && !is_surplus_world ? DRAIN_SURPLUS : 0);
     server_undrain(core, server, lifted);
+    server_review_deadline(core, server);
     server_settle(core, server);
 }
 

@@ -126,6 +126,7 @@ revision_t *fleet_add_revision(core_t *core, fleet_t *fleet, const fleet_spec_t 
 void fleet_drop_revision(core_t *core, revision_t *revision);
 void fleet_drop(core_t *core, fleet_t *fleet);
 const char *fleet_closure(const core_t *core, const fleet_t *fleet); /* why it is closed, or NULL */
+void server_review_deadline(core_t *core, server_t *server);
 void fleet_review_drains(core_t *core, fleet_t *fleet);
 hold_record_t *fleet_find_hold(const fleet_t *fleet, uint32_t index);
 uint32_t fleet_lowest_free_index(fleet_t *fleet);

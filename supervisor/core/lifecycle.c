@@ -81,8 +81,7 @@ void server_undrain(core_t *core, server_t *server, unsigned reasons)
     if (server->has_exited || saved->stop_step || !(saved->drain_reasons & reasons))
         return;
     saved->drain_reasons &= (uint8_t)~reasons;
-    if (!(saved->drain_reasons & (DRAIN_COMMAND | DRAIN_CLOSED)))
-        saved->drain_deadline_ms = 0;
+    server_review_deadline(core, server);
     const char *cause = remaining_cause(saved);
     if (cause)
         text_copy(saved->cause, sizeof saved->cause, cause);

@@ -54,6 +54,14 @@ typedef enum {
     DRAIN_SHUTDOWN = 32, /* the game asked */
 } drain_reason_t;
 
+/* Whose drain set a server's deadline, which goes when that drain is taken back. */
+typedef enum {
+    DEADLINE_OF_SERVER,
+    DEADLINE_OF_FLEET,
+    DEADLINE_OF_HOST,
+    DEADLINE_OF_HOST_STOP,
+} deadline_owner_t;
+
 typedef enum {
     STOP_STEP_NONE,
     STOP_STEP_ASKED,
@@ -86,7 +94,8 @@ typedef struct {
     uint8_t stop_cause; /* an exit_cause_t */
     uint8_t finished_a_match;
     uint8_t stop_step_in_doubt; /* saved, but perhaps not sent */
-    uint8_t unused[3];
+    uint8_t deadline_owner;     /* a deadline_owner_t */
+    uint8_t unused[2];
     char cause[CAUSE_SIZE]; /* of the drain or stop, in words */
 } server_record_t;
 

@@ -86,6 +86,16 @@ def test_undrain_lifts_the_deadline(supervisor, kind):
     holds_for(0.5, lambda: supervisor.state(playing) == "allocated")
 
 
+@pytest.mark.parametrize("kind, other", [("host", "fleet"), ("fleet", "server"), ("server", "host")])
+def test_undrain_lifts_its_deadline_while_another_drain_stands(supervisor, kind, other):
+    playing, _ = run_with_a_match(supervisor)
+    target = {"host": True} if kind == "host" else {"target": target_of(kind, playing)}
+    supervisor.cli("drain", target_of(other, playing))
+    assert supervisor.api.post("/v1/drain", {**target, "deadline_ms": 400}).status == 200
+    supervisor.api.post("/v1/undrain", target)
+    holds_for(0.5, lambda: supervisor.state(playing) in ("draining", "allocated"))
+
+
 @pytest.mark.parametrize("kind", ["host", "fleet", "server"])
 def test_a_wait_fails_when_the_drain_is_taken_back(supervisor, kind):
     playing, _ = run_with_a_match(supervisor)

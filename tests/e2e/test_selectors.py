@@ -154,7 +154,7 @@ def test_a_malformed_request_names_its_fault_and_takes_nothing(supervisor):
         ({"scheduling": "random"}, "packed"), ({"wait_ms": 600001}, "wait_ms"), ({"version": 2}, "version"),
         ({"changes": []}, "changes"), ({"changes": {"counters": {"rooms": 1}}}, "rooms"),
         ({"changes": {"lists": {"names": {"add": "a"}}}}, "names"), ({"changes": {"labels": {"a": 1}}}, '"a"'),
-        ({"changes": {"lists": {"names": {"add": ["a"] * 4097}}}}, "4096"),
+        ({"changes": {"lists": {"names": {"add": ["a"] * 513}}}}, "512"),
     ]:
         reply = ask(supervisor, **request)
         assert reply.refusal == (400, "invalid_request") and words in reply.body["error"]["message"], request
