@@ -165,14 +165,11 @@ static int start(process_t *process, problem_t *problem)
     return spawn(process, &setting, problem);
 }
 
-static int check_room(daemon_t *daemon, const fleet_spec_t *spec, problem_t *problem)
+static int check_room(daemon_t *daemon, problem_t *problem)
 {
     if (daemon->core->processes + daemon->dead_count + DAEMON_SPARE_DESCRIPTORS > daemon->open_files)
         return problem_set(problem, "the supervisor's limit of %" PRIu64 " open files is used up; raise LimitNOFILE",
                            daemon->open_files);
-    /* A world must never run twice, not even as what its last run left behind. */
-    if ((spec->persistent || spec->uses_data_dir) && !tend_sweep(daemon))
-        return problem_set(problem, "processes that an earlier server left behind have yet to die");
     return 0;
 }
 
@@ -180,8 +177,14 @@ int launch_server(void *context, server_t *server, problem_t *problem)
 {
     daemon_t *daemon = context;
     const fleet_spec_t *spec = server->revision->spec;
+    /* A world must never run twice, not even as what its last run left behind. Every bridge is left behind for a
+     * moment, so the wait is no problem to show; the sweep warns of what does not die. */
+    if ((spec->persistent || spec->uses_data_dir) && !tend_sweep(daemon)) {
+        daemon->launch_awaits_sweep = true;
+        return -EAGAIN;
+    }
     problem_t cause = {"out of memory"};
-    process_t *process = check_room(daemon, spec, &cause) == 0 ? process_new(daemon, server) : NULL;
+    process_t *process = check_room(daemon, &cause) == 0 ? process_new(daemon, server) : NULL;
     const int result = process ? start(process, &cause) : -1;
     if (result < 0) {
         ledger_drop(daemon->ledger, &server->attachment.record);

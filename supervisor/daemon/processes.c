@@ -130,6 +130,7 @@ void process_bury(process_t *process)
 {
     daemon_t *daemon = process->daemon;
     part_from_server(process);
+    process->was_bridged = process->server->revision->spec->bridged;
     process->server = NULL;
     process->died_ms = clock_monotonic_ms();
     list_remove(&process->in_daemon);

@@ -66,6 +66,7 @@ typedef struct {
     uint32_t heartbeat_ms, reconnect_ms; /* as in the cell */
     uint32_t refusals[PDK_REFUSAL_KINDS];
     bool was_adopted;
+    bool was_bridged;  /* set once it is dead */
     bool is_lingering; /* it has exited in a stop, and its group has not */
     bool is_unheard;   /* the event loop had no memory to watch it */
     process_exit_t ending;
@@ -143,7 +144,8 @@ struct daemon {
     http_server_t *http;
     struct listener *tcp, *next_tcp;
     struct receivers *receivers;
-    bool has_configured, report_is_stale;
+    bool launch_awaits_sweep;
+    bool has_configured, report_is_stale, matches_are_stale;
     uint64_t report_sequence;
     struct {
         int64_t sampled_ms;

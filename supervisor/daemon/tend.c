@@ -3,12 +3,16 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/text.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 enum {
     TEND_MS = 10,
     CLEARED_PER_TURN = 128,
+    BRIDGE_PATIENCE_MS = 1000,
     STRAY_PATIENCE_MS = 10000,
 };
 
@@ -20,13 +24,31 @@ void tend_soon(daemon_t *daemon)
         timer_start(daemon->tend_timer, TEND_MS);
 }
 
+/* A bridge locks its cell, and ends by itself once it has written out its game's last words. */
+static bool bridge_is_finishing(const process_t *process)
+{
+    if (!process->was_bridged)
+        return false;
+    object_name_t cell;
+    text_copy(cell.text, sizeof cell.text, process->stored->cell);
+    const int fd = open(object_path(&cell).text, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (fd < 0)
+        return false;
+    const bool is_locked = flock(fd, LOCK_SH | LOCK_NB) < 0;
+    close(fd);
+    return is_locked;
+}
+
 /* Kills what the oldest dead servers left. True when nothing of that is alive, or it is past hope. */
 static bool sweep_oldest(daemon_t *daemon, size_t *count)
 {
     dead_server_t dead[CLEARED_PER_TURN];
+    const int64_t waited_ms = clock_monotonic_ms() - process_at(daemon->dead.next)->died_ms;
     *count = 0;
     list_for_each (node, &daemon->dead) {
         const process_t *process = process_at(node);
+        if (waited_ms < BRIDGE_PATIENCE_MS && bridge_is_finishing(process))
+            return false;
         dead[(*count)++] = (dead_server_t){process->stored->id, process->pid, process->was_adopted};
         if (*count == CLEARED_PER_TURN)
             break;
@@ -34,7 +56,7 @@ static bool sweep_oldest(daemon_t *daemon, size_t *count)
     sweep_reap(daemon->sweeper);
     const int strays = sweep_strays(daemon->sweeper, dead, *count);
     const process_t *oldest = process_at(daemon->dead.next);
-    if (strays == 0 || clock_monotonic_ms() - oldest->died_ms < STRAY_PATIENCE_MS)
+    if (strays == 0 || waited_ms < STRAY_PATIENCE_MS)
         return strays == 0;
     log_warning("%s: processes that it left behind may still be running: %s", oldest->stored->id,
                 strays < 0 ? strerror(-strays) : "SIGKILL has no effect on them");
@@ -87,6 +109,8 @@ void tend_on_timer(evutil_socket_t fd, short what, void *context)
     const uint32_t dead_before = daemon->dead_count;
     if (!tend_sweep(daemon) || !list_is_empty(&daemon->tending))
         tend_soon(daemon);
-    if (daemon->dead_count < dead_before)
+    if (daemon->dead_count < dead_before || (daemon->launch_awaits_sweep && !daemon->dead_count)) {
+        daemon->launch_awaits_sweep = false;
         core_resume_launches(daemon->core);
+    }
 }
