@@ -1,7 +1,7 @@
 /* paddock-bridge stands between a cell and a game that was not built with paddock.h. It is three processes:
  *
  *     launcher   opens the listeners, forks the keeper, and becomes the game, so the server's pid is the game's
- *     keeper     holds the listeners for as long as the game lives, and keeps a worker running
+ *     keeper     holds the listeners and the terminal for as long as the game lives, and keeps a worker running
  *     worker     speaks one dialect. It keeps nothing that it cannot find in the cell again, since it may be restarted
  */
 #pragma once
@@ -11,8 +11,16 @@
 #include <sys/types.h>
 
 #include "base/problem.h"
+#include "bridge/terminal.h"
 #include "http/server.h"
 #include "sdk/paddock.h"
+
+#define BRIDGE_PREFIX "paddock-bridge: " /* of its lines in the server's log */
+
+enum {
+    BRIDGE_LINE_BYTES = 2048,
+    BRIDGE_CANNOT_EXECUTE = 127,
+};
 
 typedef struct dialect dialect_t;
 
@@ -33,6 +41,7 @@ typedef struct {
     const dialect_t *dialect;
     char **options; /* NAME=VALUE, ending with NULL */
     listener_t listeners[LISTENER_COUNT];
+    terminal_t terminal;
     pid_t game;
     int game_pidfd;
     void *prepared; /* the dialect's */
@@ -82,11 +91,13 @@ void bridge_note_health(bridge_t *bridge);
 /* guard.c. Only the game's own user may call, and never from a web page. */
 bool guard_is_own_user(int connected_fd);
 http_scope_t guard_authorize(const http_request_t *request, void *bridge);
+void guard_refuse(http_request_t *request, void *bridge);
 
 /* admission.c: the routes that every bridge has. */
 extern const http_route_t admission_routes[];
 extern const size_t admission_route_count;
 
 int launcher_run(settings_t *settings, char **command, char **argv);
-_Noreturn void keeper_run(const settings_t *settings, char **argv);
+/* `exec_failure` ends with no data once the game's program has been executed. */
+_Noreturn void keeper_run(settings_t *settings, char **argv, int exec_failure);
 int worker_run(const settings_t *settings);

@@ -102,3 +102,15 @@ http_scope_t guard_authorize(const http_request_t *request, void *bridge)
     return !comes_from_a_page(request, port) && guard_is_own_user(http_socket(request)) ? HTTP_SCOPE_FULL
                                                                                         : HTTP_SCOPE_OPEN;
 }
+
+void guard_refuse(http_request_t *request, void *bridge)
+{
+    if (comes_from_a_page(request, ((const bridge_t *)bridge)->settings->listeners[LISTENER_HTTP].port))
+        http_reply_error(request, 403, "web_page",
+                         "a bridge takes no request from a web page; call it as localhost or 127.0.0.1, with no "
+                         "Origin of another site and no Sec-Fetch-Site header");
+    else
+        http_reply_error(request, 403, "other_user",
+                         "a bridge takes requests only from the user that its game runs as, which has uid %u",
+                         geteuid());
+}

@@ -2,6 +2,7 @@
 #include "bridge/bridge.h"
 
 #include <netinet/in.h>
+#include <sys/file.h>
 #include <sys/syscall.h>
 
 #define PORT_NAME "PADDOCK_BRIDGE_PORT"
@@ -9,7 +10,6 @@
 
 enum {
     BIND_TRIES = 32,
-    CANNOT_EXECUTE = 127,
 };
 
 static int listen_on(const struct sockaddr *address, socklen_t size)
@@ -63,6 +63,9 @@ static int prepare(settings_t *settings, char **command, problem_t *problem)
     if (open_listener(&settings->listeners[LISTENER_HTTP], problem) < 0 ||
         (settings->dialect->speaks_grpc && open_listener(&settings->listeners[LISTENER_GRPC], problem) < 0))
         return -1;
+    settings->terminal.master = settings->terminal.slave = -1;
+    if (settings_number(settings, "tty", 0) && terminal_open(&settings->terminal, problem) < 0)
+        return -1;
     char port[8];
     snprintf(port, sizeof port, "%u", settings->listeners[LISTENER_HTTP].port);
     fill_in_port(command, port);
@@ -83,27 +86,43 @@ static int prepare(settings_t *settings, char **command, problem_t *problem)
     return result;
 }
 
-/* A cell has one user at a time, and that is the worker. */
-static void withhold_cell(void)
+static int cell_descriptor(void)
 {
     const char *number = getenv("PADDOCK_CELL_FD");
-    if (number)
-        close((int)strtol(number, NULL, 10));
-    unsetenv("PADDOCK_CELL_FD");
+    return number ? (int)strtol(number, NULL, 10) : -1;
 }
 
-static int become_game(settings_t *settings, char **command, char **argv, problem_t *problem)
+/* A fork with no exit signal, which hides the keeper from a game that waits until it has no child left. */
+static pid_t fork_unseen(void)
 {
-    if (prepare(settings, command, problem) < 0)
-        return -1;
-    const pid_t keeper = fork();
-    if (keeper == 0)
-        keeper_run(settings, argv);
+    return (pid_t)syscall(SYS_clone, 0, 0, 0, 0, 0);
+}
+
+/* Returns the descriptor through which the keeper is told that the game could not be executed. */
+static int start_keeper(settings_t *settings, char **argv, problem_t *problem)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return problem_from_errno(problem, "cannot start the bridge");
+    /* The lock lasts as long as the bridge, and tells the supervisor to let it write the game's last words. */
+    flock(cell_descriptor(), LOCK_EX | LOCK_NB);
+    const pid_t keeper = fork_unseen();
+    if (keeper == 0) {
+        close(ends[1]);
+        keeper_run(settings, argv, ends[0]);
+    }
     /* Both do this, so that a signal for the game's group misses the keeper whichever runs first. */
     if (keeper < 0 || setpgid(keeper, keeper) < 0)
         return problem_from_errno(problem, "cannot start the bridge");
-    withhold_cell();
-    if (settings->dialect->enter_game && settings->dialect->enter_game(settings, problem) < 0)
+    return ends[1];
+}
+
+static int become_game(const settings_t *settings, char **command, problem_t *problem)
+{
+    close(cell_descriptor()); /* a cell has one user at a time, and that is the worker */
+    unsetenv("PADDOCK_CELL_FD");
+    if ((settings->dialect->enter_game && settings->dialect->enter_game(settings, problem) < 0) ||
+        terminal_enter(&settings->terminal, problem) < 0)
         return -1;
     execvp(command[0], command);
     return problem_from_errno(problem, "cannot execute %.400s", command[0]);
@@ -112,7 +131,11 @@ static int become_game(settings_t *settings, char **command, char **argv, proble
 int launcher_run(settings_t *settings, char **command, char **argv)
 {
     problem_t problem;
-    become_game(settings, command, argv, &problem);
+    const int exec_failure = prepare(settings, command, &problem) < 0 ? -1 : start_keeper(settings, argv, &problem);
+    if (exec_failure >= 0)
+        become_game(settings, command, &problem);
     bridge_say("%s", problem.text);
-    return CANNOT_EXECUTE;
+    if (exec_failure >= 0)
+        dprintf(exec_failure, "failed");
+    return BRIDGE_CANNOT_EXECUTE;
 }

@@ -27,13 +27,13 @@ int64_t settings_number(const settings_t *settings, const char *name, int64_t ot
 
 void bridge_say(const char *format, ...)
 {
-    char message[1024], line[2048];
+    char message[1024], line[BRIDGE_LINE_BYTES];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     text_make_printable(line, sizeof line, message, strlen(message), "");
-    dprintf(STDERR_FILENO, "paddock-bridge: %s\n", line);
+    dprintf(STDERR_FILENO, BRIDGE_PREFIX "%s\n", line);
 }
 
 static const dialect_t *find_dialect(const char *name)

@@ -100,6 +100,7 @@ static int serve_http(bridge_t *bridge, problem_t *problem)
         .max_connections = MAX_CONNECTIONS,
         .idle_ms = IDLE_MS,
         .authorize = guard_authorize,
+        .refuse = guard_refuse,
         .guard = bridge,
     };
     if (dialect->configure_http)

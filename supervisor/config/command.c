@@ -83,47 +83,47 @@ bool read_workdir(reader_t *reader, const field_t *field, const node_t *value, v
     return true;
 }
 
-static bool make_room(reader_t *reader, const field_t *field, const node_t *value, fleet_spec_t *fleet, size_t count)
+static bool make_room(reader_t *reader, const field_t *field, const node_t *value, command_t *command, size_t count)
 {
     if (count == 0)
         return reader_expected(reader, field, &(node_t){.at = value->at, .text = ""}, "a program and its arguments");
     if (count > CONFIG_MAX_WORDS)
         return reader_refuse(reader, value, "%zu words pass the limit of %d for a command; move some to a file", count,
                              CONFIG_MAX_WORDS);
-    fleet->command = arena_array(reader->arena, count + 1, sizeof *fleet->command);
-    return fleet->command != NULL;
+    command->words = arena_array(reader->arena, count + 1, sizeof *command->words);
+    return command->words != NULL;
 }
 
 /* The first word becomes the program's absolute path, by which many games find their own files. */
-static bool set_word(reader_t *reader, fleet_spec_t *fleet, size_t index, const node_t *where, char *word)
+static bool set_word(reader_t *reader, command_t *command, size_t index, const node_t *where, char *word)
 {
-    if (!word || !references_check(reader, fleet, where, word))
+    if (!word || !references_check(reader, command->fleet, where, word))
         return false;
     if (strlen(word) > CONFIG_MAX_STRING_BYTES)
         return reader_refuse(reader, where, "a word of the command passes the limit of %s; move it to a file",
                              size_format(CONFIG_MAX_STRING_BYTES).text);
     if (index == 0)
-        word = fleet->program = program_resolve(reader, fleet, where, word);
-    fleet->command[index] = word;
+        word = program_resolve(reader, command, where, word);
+    command->words[index] = word;
     return word != NULL;
 }
 
-static bool read_word_list(reader_t *reader, const field_t *field, const node_t *list, fleet_spec_t *fleet)
+static bool read_word_list(reader_t *reader, const field_t *field, const node_t *list, command_t *command)
 {
-    if (!make_room(reader, field, list, fleet, list->count))
+    if (!make_room(reader, field, list, command, list->count))
         return false;
     bool is_whole = true;
     for (size_t i = 0; i < list->count; i++) {
         const node_t *item = value_item(list, i);
         if (item->kind == NODE_SCALAR)
-            is_whole &= set_word(reader, fleet, i, item, arena_copy(reader->arena, item->text, strlen(item->text)));
+            is_whole &= set_word(reader, command, i, item, arena_copy(reader->arena, item->text, strlen(item->text)));
         else
             is_whole = reader_refuse(reader, item, "a word of the command must be text; put quotes around it");
     }
     return is_whole;
 }
 
-static bool read_word_string(reader_t *reader, const field_t *field, const node_t *value, fleet_spec_t *fleet)
+static bool read_word_string(reader_t *reader, const field_t *field, const node_t *value, command_t *command)
 {
     problem_t problem;
     char *word = arena_copy(reader->arena, value->text, strlen(value->text));
@@ -132,17 +132,26 @@ static bool read_word_string(reader_t *reader, const field_t *field, const node_
     int count = words_split(word, &problem);
     if (count < 0)
         return reader_refuse(reader, value, "%s", problem.text);
-    if (!make_room(reader, field, value, fleet, (size_t)count))
+    if (!make_room(reader, field, value, command, (size_t)count))
         return false;
     bool is_whole = true;
     for (size_t i = 0; i < (size_t)count; i++, word += strlen(word) + 1)
-        is_whole &= set_word(reader, fleet, i, value, word);
+        is_whole &= set_word(reader, command, i, value, word);
     return is_whole;
+}
+
+bool command_read(reader_t *reader, const field_t *field, const node_t *value, command_t *command)
+{
+    if (value->kind == NODE_MAP)
+        return reader_expected(reader, field, value, "a list or a string");
+    return (value->kind == NODE_LIST ? read_word_list : read_word_string)(reader, field, value, command);
 }
 
 bool read_command(reader_t *reader, const field_t *field, const node_t *value, void *target)
 {
-    if (value->kind == NODE_MAP)
-        return reader_expected(reader, field, value, "a list or a string");
-    return (value->kind == NODE_LIST ? read_word_list : read_word_string)(reader, field, value, target);
+    command_t command = {.fleet = target, .role = "program"};
+    const bool is_whole = command_read(reader, field, value, &command);
+    command.fleet->command = command.words;
+    command.fleet->program = command.words ? command.words[0] : NULL;
+    return is_whole;
 }

@@ -119,7 +119,7 @@ static const field_t stop_fields[] = {
     {0},
 };
 
-/* The first six rows depend on each other, in this order. */
+/* The first six rows depend on each other, in this order, and those of probes.c on the rows before them. */
 static const field_t fleet_fields[] = {
     {"sdk", read_choice, FLEET(sdk), .choices = sdk_names, .preset = "paddock"},
     {"ports", read_ports, .preset = "game", .example = "[game, query]"},
@@ -140,7 +140,7 @@ static const field_t fleet_fields[] = {
     {"lists", read_lists, .example = "{players: 8}"},
     {"label_space", read_label_space, FLEET(label_space_bytes), .max = 1 << 20, .preset = "2K"},
     {"labels", read_labels, .example = "{mode: ranked}"},
-    {"seats", read_integer, FLEET(seats), .max = SPEC_MAX_SEATS, .example = "8", .mistaken_for = "players max_players"},
+    {"seats", read_integer, FLEET(seats), .max = SPEC_MAX_SEATS, .example = "8", .mistaken_for = "max_players"},
     {"guests", read_boolean, FLEET(admits_guests), .example = "true"},
     {"reuse", read_boolean, FLEET(reuse), .example = "true"},
     {"persistent", read_boolean, FLEET(persistent), .example = "true"},
@@ -150,6 +150,11 @@ static const field_t fleet_fields[] = {
     {"timeouts", read_section, .fields = timeout_fields},
     {"stop", read_section, .fields = stop_fields},
     {"log", read_choice, FLEET(log_to_journal), .choices = log_names, .preset = "file"},
+    {"ready", read_ready, .example = "{log: Server started, port: game}", .mistaken_for = "readiness readinessProbe"},
+    {"health", read_health, .example = "{tcp: game}", .mistaken_for = "healthcheck liveness livenessProbe"},
+    {"players", read_players, .example = "{a2s: query}", .mistaken_for = "query"},
+    {"end_when_empty", read_end_when_empty, .example = "2m", .mistaken_for = "idle_timeout empty_timeout"},
+    {"tty", read_tty, .example = "true", .mistaken_for = "pty terminal"},
     {"user", read_user, FLEET(resources.user), .example = "games"},
     {"memory", read_size, FLEET(resources.memory_bytes), .min = 1 << 20, .example = "2G", .mistaken_for = "mem"},
     {"cpu", read_cpu, .example = "1.5"},

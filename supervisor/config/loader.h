@@ -64,17 +64,27 @@ const char *environment_find(const fleet_spec_t *fleet, const char *name);
 field_reader_t read_workdir;
 field_reader_t read_command;
 
+typedef struct {
+    fleet_spec_t *fleet;
+    const char *role; /* tells the commands of a fleet apart */
+    char **words;     /* the result, ending with NULL */
+} command_t;
+bool command_read(reader_t *reader, const field_t *field, const node_t *value, command_t *command);
+
 /* Refuses unknown $PADDOCK_ names in `text`, which was written at `where`, and notes a use of the data folder. */
 bool references_check(reader_t *reader, fleet_spec_t *fleet, const node_t *where, const char *text);
 
 /* program.c: the absolute path of a command's first word, or NULL with a problem. */
-char *program_resolve(reader_t *reader, const fleet_spec_t *fleet, const node_t *where, const char *word);
+char *program_resolve(reader_t *reader, const command_t *command, const node_t *where, const char *word);
 
 /* Like read_path, but a path that starts with $PADDOCK_DATA_DIR is absolute already. */
 char *program_join_path(reader_t *reader, const char *path);
 
 /* `path` with $PADDOCK_FLEET filled in, or NULL if it differs from server to server and so cannot be checked. */
 const char *program_fixed_path(reader_t *reader, const fleet_spec_t *fleet, const char *path);
+
+/* probes.c: these need `sdk`, `ports`, `counters`, `persistent`, `log` and all that a command needs. */
+field_reader_t read_ready, read_health, read_players, read_end_when_empty, read_tty;
 
 /* labels.c */
 field_reader_t read_labels;

@@ -121,11 +121,12 @@ static char *check_path(reader_t *reader, const fleet_spec_t *fleet, const node_
     return NULL;
 }
 
-char *program_resolve(reader_t *reader, const fleet_spec_t *fleet, const node_t *where, const char *word)
+char *program_resolve(reader_t *reader, const command_t *command, const node_t *where, const char *word)
 {
+    const fleet_spec_t *fleet = command->fleet;
     loader_t *loader = reader->context;
     if (loader->is_restoring) {
-        const record_t *record = snapshot_find(&loader->snapshot, "program", fleet->name);
+        const record_t *record = snapshot_find(&loader->snapshot, command->role, fleet->name);
         if (record)
             return arena_copy(reader->arena, record->bytes, record->size);
         reader_refuse(reader, where, "the program's path was not saved; load the configuration from its file");
@@ -134,6 +135,6 @@ char *program_resolve(reader_t *reader, const fleet_spec_t *fleet, const node_t 
     const char *name = strchr(word, '/') ? NULL : program_fixed_path(reader, fleet, word);
     char *program = name ? search_path(reader, fleet, where, name) : check_path(reader, fleet, where, word);
     if (program)
-        snapshot_add(&loader->snapshot, "program", fleet->name, program, strlen(program));
+        snapshot_add(&loader->snapshot, command->role, fleet->name, program, strlen(program));
     return program;
 }

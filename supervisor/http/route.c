@@ -82,10 +82,13 @@ static void refuse_caller(const http_route_t *route, http_request_t *request)
     }
 }
 
-static void run_route(const http_route_t *route, const captures_t *captures, http_request_t *request, void *context)
+static void run_route(const http_server_options_t *options, const http_route_t *route, const captures_t *captures,
+                      http_request_t *request)
 {
     const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request->raw));
-    if (!http_has_scope(request, route->scope))
+    if (!http_has_scope(request, route->scope) && options->refuse)
+        options->refuse(request, options->guard);
+    else if (!http_has_scope(request, route->scope))
         refuse_caller(route, request);
     else if (strstr(evhttp_request_get_uri(request->raw), "%00"))
         http_reply_error(request, HTTP_BADREQUEST, "invalid_request", "a path or query cannot hold %%00");
@@ -94,7 +97,7 @@ static void run_route(const http_route_t *route, const captures_t *captures, htt
     else if (!decode_parameters(request, captures))
         http_reply_json(request, HTTP_INTERNAL, NULL);
     else
-        route->handler(request, context);
+        route->handler(request, options->context);
 }
 
 static void refuse(const http_server_options_t *options, http_request_t *request, const char *method, const char *path)
@@ -127,7 +130,7 @@ void route_request(const http_server_options_t *options, http_request_t *request
         const http_route_t *route = &options->routes[i];
         captures_t captures;
         if (strcmp(route->method, method) == 0 && matches(route->pattern, path, &captures)) {
-            run_route(route, &captures, request, options->context);
+            run_route(options, route, &captures, request);
             return;
         }
     }

@@ -55,6 +55,7 @@ typedef struct {
     /* Tells the scope of a request's caller. Without it every caller is local. With it, a full server makes room by
      * closing the oldest connection that has shown no more than HTTP_SCOPE_OPEN for a second. */
     http_scope_t (*authorize)(const http_request_t *request, void *guard);
+    void (*refuse)(http_request_t *request, void *guard); /* replies in place of the 401 that asks for a token */
     void *guard;
 
     /* Makes each connection's stream, as http_tls_accept does. Without it they are plain. */

@@ -1,0 +1,151 @@
+/* Whether the game, or a process below it, has bound a UDP port or listens on a TCP port. Nothing is sent. */
+#include "bridge/probe.h"
+
+#include "base/text.h"
+
+#include <dirent.h>
+#include <netinet/tcp.h>
+
+enum {
+    MAX_SOCKETS = 64, /* on one port */
+    MAX_PROCESSES = 256,
+};
+
+typedef struct {
+    unsigned long inodes[MAX_SOCKETS];
+    size_t socket_count;
+    bool has_own_users_socket;
+    pid_t processes[MAX_PROCESSES];
+    size_t process_count;
+    bool is_partial; /* /proc hides some of the game */
+} search_t;
+
+enum {
+    COLUMN_LOCAL = 1,
+    COLUMN_STATE = 3,
+    COLUMN_UID = 7,
+    COLUMN_INODE = 9,
+    COLUMNS
+};
+
+static bool split_row(char *row, char *columns[COLUMNS])
+{
+    char *rest = NULL;
+    for (size_t i = 0; i < COLUMNS; i++, row = NULL) {
+        columns[i] = strtok_r(row, " ", &rest);
+        if (!columns[i])
+            return false;
+    }
+    return strchr(columns[COLUMN_LOCAL], ':') != NULL;
+}
+
+static void collect_sockets(search_t *search, const char *table, uint16_t port)
+{
+    FILE *file = fopen(table, "re");
+    if (!file)
+        return;
+    const bool is_tcp = strstr(table, "tcp") != NULL;
+    char row[256], *columns[COLUMNS];
+    while (search->socket_count < MAX_SOCKETS && fgets(row, sizeof row, file)) {
+        if (!split_row(row, columns))
+            continue;
+        if (is_tcp && strtoul(columns[COLUMN_STATE], NULL, 16) != TCP_LISTEN)
+            break; /* listeners come first */
+        if (strtoul(strchr(columns[COLUMN_LOCAL], ':') + 1, NULL, 16) != port)
+            continue;
+        search->inodes[search->socket_count++] = strtoul(columns[COLUMN_INODE], NULL, 10);
+        search->has_own_users_socket |= strtoul(columns[COLUMN_UID], NULL, 10) == geteuid();
+    }
+    fclose(file);
+}
+
+/* 0 if the link is not to a socket. */
+static unsigned long socket_behind(const char *link)
+{
+    static const char start[] = "socket:[";
+    char target[64] = "";
+    if (readlink(link, target, sizeof target - 1) < 0 || strncmp(target, start, strlen(start)) != 0)
+        return 0;
+    return strtoul(target + strlen(start), NULL, 10);
+}
+
+static DIR *open_process_folder(search_t *search, pid_t pid, const char *name)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    DIR *folder = opendir(path);
+    search->is_partial |= !folder && errno == EACCES;
+    return folder;
+}
+
+static bool holds_a_socket(search_t *search, pid_t pid, probe_t *probe)
+{
+    DIR *folder = open_process_folder(search, pid, "fd");
+    bool holds = false;
+    for (const struct dirent *entry; folder && !holds && (entry = readdir(folder));) {
+        snprintf(probe->bound.link, sizeof probe->bound.link, "/proc/%d/fd/%.16s", pid, entry->d_name);
+        const unsigned long inode = socket_behind(probe->bound.link);
+        for (size_t i = 0; inode && i < search->socket_count; i++)
+            holds |= search->inodes[i] == inode;
+        probe->bound.inode = holds ? inode : 0;
+    }
+    if (folder)
+        closedir(folder);
+    return holds;
+}
+
+static void add_children_of_thread(search_t *search, pid_t pid, const char *thread)
+{
+    char path[80], *number = NULL;
+    size_t size = 0;
+    snprintf(path, sizeof path, "/proc/%d/task/%.16s/children", pid, thread);
+    FILE *file = fopen(path, "re");
+    while (file && search->process_count < MAX_PROCESSES && getdelim(&number, &size, ' ', file) > 0)
+        search->processes[search->process_count++] = (pid_t)strtol(number, NULL, 10);
+    free(number);
+    if (file)
+        fclose(file);
+}
+
+static void add_children(search_t *search, pid_t pid)
+{
+    DIR *threads = open_process_folder(search, pid, "task");
+    for (const struct dirent *entry; threads && (entry = readdir(threads));)
+        if (entry->d_name[0] != '.')
+            add_children_of_thread(search, pid, entry->d_name);
+    if (threads)
+        closedir(threads);
+}
+
+/* Where not all of the game's processes can be seen, it is enough that the socket is its user's. */
+static bool game_has_a_socket(search_t *search, probe_t *probe)
+{
+    search->processes[search->process_count++] = probe->check->bridge->settings->game;
+    for (size_t i = 0; i < search->process_count; i++) {
+        if (holds_a_socket(search, search->processes[i], probe))
+            return true;
+        add_children(search, search->processes[i]);
+    }
+    search->is_partial |= search->process_count == MAX_PROCESSES || access("/proc/thread-self/children", F_OK) < 0;
+    return search->is_partial && search->has_own_users_socket;
+}
+
+static void begin(probe_t *probe)
+{
+    static const char *const tables[] = {"/proc/net/udp", "/proc/net/udp6", "/proc/net/tcp", "/proc/net/tcp6"};
+    if (probe->bound.inode && socket_behind(probe->bound.link) == probe->bound.inode) {
+        probe_pass(probe);
+        return;
+    }
+    search_t search = {0};
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        collect_sockets(&search, tables[i], probe->port);
+    if (search.socket_count == 0)
+        probe_fail(probe, "not bound");
+    else if (!game_has_a_socket(&search, probe))
+        probe_fail(probe, "another program has the port");
+    else
+        probe_pass(probe);
+}
+
+const probe_kind_t probe_port = {.name = "port", .names_a_port = true, .begin = begin};
