@@ -1,6 +1,7 @@
 # Each C file here is a program that the tests run. Add what else they need to E2E_NEEDS.
 E2E_NEEDS += $(patsubst %.c,$(BUILD)/%,$(wildcard tests/e2e/*.c)) $(UNPACKED)/teeworlds-server $(UNPACKED)/libfaketime
 PACKAGES_test-e2e += python3-pytest python3-pytest-xdist python3-yaml iproute2 clang g++ gcc-mingw-w64-x86-64-win32
+E2E_NEEDS += $(UNPACKED)/freeciv-server $(UNPACKED)/minetest-server
 PACKAGES_test-e2e += tmux
 PACKAGES_test-e2e += python3-jsonschema
 PACKAGES_test-e2e += curl openssl

@@ -3,6 +3,7 @@ import os
 import subprocess
 
 from support import BUILD, REPOSITORY, puppet
+from support.plain import plain
 
 
 def make(*arguments):
@@ -22,7 +23,8 @@ def test_an_installed_paddock_runs_and_uninstall_removes_it(supervisor):
     assert {"Type=notify", "KillMode=process", "OOMPolicy=continue"} <= set(unit)
     assert {line.split("=")[1].split()[0] for line in unit if line.startswith("Exec")} == {"/opt/paddock/bin/paddock"}
 
-    [server] = supervisor.run({"arena": puppet()}, program=prefix / "bin/paddock")
+    fleets = {"arena": puppet(), "bridged": plain(ready={"log": "started"})}
+    server, _ = supervisor.run(fleets, program=prefix / "bin/paddock")
     assert supervisor.allocate("arena")["server"] == server["id"]
 
     make("uninstall", *settings)
