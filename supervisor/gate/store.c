@@ -159,6 +159,7 @@ static char *copy_key(store_key_t *target, store_key_t source, char *space)
 static void submit(store_request_t *request, const char *flaw)
 {
     store_t *store = request->store;
+    request->backend = store->backend;
     store->waiting_bytes += request->bytes;
     if (request->count > STORE_MAX_KEYS)
         flaw = "it has too many keys";
@@ -198,6 +199,17 @@ void store_list(store_t *store, const char *shelf, const char *after, size_t lim
     submit_read(store, STORE_LIST, &(store_key_t){shelf, after}, 1, page, done, context);
 }
 
+/* jansson writes deeper values than it reads, and one such record would spoil every page that it is on. */
+static bool is_deeper_than(json_t *value, int levels)
+{
+    bool deeper = levels == 0;
+    for (size_t i = 0; !deeper && i < json_array_size(value); i++)
+        deeper = is_deeper_than(json_array_get(value, i), levels - 1);
+    for (void *member = json_object_iter(value); !deeper && member; member = json_object_iter_next(value, member))
+        deeper = is_deeper_than(json_object_iter_value(member), levels - 1);
+    return deeper;
+}
+
 /* Returns what is wrong with the write, if anything. */
 static const char *copy_write(store_request_t *request, store_item_t *item, const store_write_t *write)
 {
@@ -212,6 +224,8 @@ static const char *copy_write(store_request_t *request, store_item_t *item, cons
         return "a lifetime is too long";
     if (write->lifetime_ms < 0)
         return NULL; /* over already, so it is a removal */
+    if (is_deeper_than(write->value, STORE_MAX_DEPTH))
+        return "a value is nested too deeply";
     item->text = json_dumps(write->value, ENCODING);
     if (!item->text)
         return "a value cannot be written as JSON";
@@ -270,7 +284,7 @@ store_t *store_open(struct event_base *base, const char *state_dir, const char *
         return NULL;
     }
     if (redis_url)
-        problem_set(problem, "this build has no Redis store");
+        store->backend = store_redis_open(base, store, redis_url, problem);
     else
         store->backend = store_sqlite_open(base, state_dir, problem);
     if (store->backend)

@@ -16,6 +16,7 @@ enum {
     STORE_MAX_ID_BYTES = 512,
     STORE_MAX_KEYS = 4096, /* in one call */
     STORE_MAX_PAGE = 1000,
+    STORE_MAX_DEPTH = 1024,
     STORE_MAX_VALUE_BYTES = 1 << 20, /* as JSON */
 };
 

@@ -4,6 +4,8 @@
 #include "base/list.h"
 #include "gate/store.h"
 
+typedef struct store_backend store_backend_t;
+
 typedef enum {
     STORE_GET,
     STORE_LIST,
@@ -21,6 +23,7 @@ typedef struct {
 typedef struct {
     list_t link; /* the backend's, from `submit` until store_finish */
     store_t *store;
+    store_backend_t *backend;
     store_verb_t verb;
     store_read_t *read;
     store_done_t *done;
@@ -36,7 +39,6 @@ typedef struct {
     store_item_t items[];
 } store_request_t;
 
-typedef struct store_backend store_backend_t;
 struct store_backend {
     void (*submit)(store_backend_t *backend, store_request_t *request);
     void (*publish)(store_backend_t *backend, const char *text); /* to the other gates; may be NULL */

@@ -1,0 +1,313 @@
+/* Each request is one script. It is sent whole: that costs microseconds, and a retry after NOSCRIPT would let later
+ * requests overtake it. */
+#include <event2/event.h>
+#include <event2/util.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/arena.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "gate/store_backend.h"
+#include "gate/store_line.h"
+#include "gate/store_scripts.h"
+
+#define SWEEP_NAMES "256"
+
+enum {
+    SENDER_LENGTH = 16,
+    WORDS_MAX_BYTES = 64 << 20,
+};
+
+typedef enum {
+    STARTING, /* requests wait for the first connection */
+    UP,
+    DOWN,
+} health_t;
+
+typedef struct {
+    store_backend_t backend;
+    store_t *store;
+    store_url_t url;
+    store_line_t *line, *hints;
+    struct event *upkeep; /* ends STARTING, and then sweeps */
+    health_t health;
+    list_t early;
+    char channel[32], sender[SENDER_LENGTH + 1];
+    char logged_cause[300];
+    bool warned_of_settings, warned_of_hints;
+} redis_store_t;
+
+static const char *name_of(arena_t *arena, const char *opening, store_key_t key)
+{
+    return arena_format(arena, "%s%zu:%s:%s", opening, strlen(key.shelf), key.shelf, key.id ? key.id : "");
+}
+
+static const char **add_write(arena_t *arena, const char **word, const store_item_t *item)
+{
+    *word++ = name_of(arena, "", item->key);
+    *word++ = item->expected == STORE_ANY_VERSION ? "" : arena_format(arena, "%" PRIu64, item->expected);
+    *word++ = item->only_check ? "check" : arena_format(arena, "%" PRId64, item->lifetime_ms);
+    *word++ = item->text ? item->text : "";
+    return word;
+}
+
+static size_t spell(arena_t *arena, const store_request_t *request, const char **words)
+{
+    static const char *const scripts[] = {
+        [STORE_GET] = store_script_get, [STORE_LIST] = store_script_list, [STORE_COMMIT] = store_script_commit};
+    const char **word = words;
+    *word++ = "EVAL";
+    *word++ = scripts[request->verb];
+    *word++ = "0";
+    for (const store_item_t *item = request->items; item < request->items + request->count; item++) {
+        if (request->verb == STORE_COMMIT) {
+            word = add_write(arena, word, item);
+        } else if (request->verb == STORE_GET) {
+            *word++ = name_of(arena, "", item->key);
+        } else {
+            *word++ = name_of(arena, item->key.id ? "(" : "[", item->key);
+            *word++ = arena_format(arena, "(%zu:%s;", strlen(item->key.shelf), item->key.shelf); /* ';' follows ':' */
+            *word++ = arena_format(arena, "%zu", request->limit);
+        }
+    }
+    return (size_t)(word - words);
+}
+
+static bool add_record(store_request_t *request, const char *id, const redisReply *record)
+{
+    if (record->type != REDIS_REPLY_STRING)
+        return record->type == REDIS_REPLY_NIL && !id && store_add_record(request, NULL, NULL, 0, 0);
+    char *json;
+    uint64_t version = strtoull(record->str, &json, 10);
+    return store_add_record(request, id, json, record->len - (size_t)(json - record->str), version);
+}
+
+static const char *id_in(const redisReply *name, const char *shelf)
+{
+    const char *rest = name->type == REDIS_REPLY_STRING ? strchr(name->str, ':') : NULL;
+    return rest && strlen(rest) >= strlen(shelf) + 2 ? rest + strlen(shelf) + 2 : NULL;
+}
+
+static store_result_t read_answer(store_request_t *request, const redisReply *reply)
+{
+    if (reply->type != (request->verb == STORE_COMMIT ? REDIS_REPLY_INTEGER : REDIS_REPLY_ARRAY))
+        return STORE_DOWN;
+    if (request->verb == STORE_COMMIT) {
+        request->version = (uint64_t)reply->integer;
+        return request->version ? STORE_DONE : STORE_CONFLICT;
+    }
+    bool listing = request->verb == STORE_LIST;
+    bool good = listing ? reply->elements % 2 == 0 : reply->elements == request->count;
+    for (size_t i = 0; good && i < reply->elements; i++) {
+        const char *id = listing ? id_in(reply->element[i++], request->items[0].key.shelf) : NULL;
+        good = (id || !listing) && add_record(request, id, reply->element[i]);
+    }
+    return good ? STORE_DONE : STORE_DOWN;
+}
+
+static void on_answer(void *context, const redisReply *reply)
+{
+    store_request_t *request = context;
+    redis_store_t *redis = container_of(request->backend, redis_store_t, backend);
+    store_finish(request, reply ? read_answer(request, reply) : STORE_DOWN);
+    store_line_accept(redis->line, reply);
+}
+
+static void send_request(redis_store_t *redis, store_request_t *request)
+{
+    arena_t *arena = arena_new(WORDS_MAX_BYTES);
+    const char **words = arena ? arena_array(arena, 3 + 4 * request->count, sizeof *words) : NULL;
+    size_t count = words ? spell(arena, request, words) : 0;
+    if (words && !arena_failed(arena))
+        store_line_send(redis->line, words, count, on_answer, request);
+    else
+        store_finish(request, STORE_DOWN);
+    arena_free(arena);
+}
+
+static void submit(store_backend_t *backend, store_request_t *request)
+{
+    redis_store_t *redis = container_of(backend, redis_store_t, backend);
+    if (redis->health == UP)
+        send_request(redis, request);
+    else if (redis->health == STARTING)
+        list_append(&redis->early, &request->link);
+    else
+        store_finish(request, STORE_DOWN);
+}
+
+static void set_health(redis_store_t *redis, health_t health)
+{
+    redis->health = health;
+    list_for_each_safe (node, &redis->early) {
+        list_remove(node);
+        submit(&redis->backend, container_of(node, store_request_t, link));
+    }
+}
+
+static void on_lost(void *context, const char *cause)
+{
+    redis_store_t *redis = context;
+    if (!text_equal(cause, redis->logged_cause))
+        log_error("the store is down: Redis at %s: %s", redis->url.shown, cause);
+    text_copy(redis->logged_cause, sizeof redis->logged_cause, cause);
+    evtimer_del(redis->upkeep);
+    set_health(redis, DOWN);
+}
+
+static const char *setting(const redisReply *reply, const char *name)
+{
+    for (size_t i = 0; i + 1 < reply->elements; i += 2)
+        if (text_equal(reply->element[i]->str, name))
+            return reply->element[i + 1]->str;
+    return NULL;
+}
+
+static bool differs(const redisReply *reply, const char *name, const char *wanted)
+{
+    return setting(reply, name) && !text_equal(setting(reply, name), wanted);
+}
+
+static void on_settings(void *context, const redisReply *reply)
+{
+    redis_store_t *redis = context;
+    if (!reply || redis->warned_of_settings)
+        return;
+    bool evicts = differs(reply, "maxmemory", "0") && differs(reply, "maxmemory-policy", "noeviction");
+    char mends[160];
+    (void)snprintf(mends, sizeof mends, "%s%s%s%s", differs(reply, "appendonly", "yes") ? ", appendonly yes" : "",
+                   differs(reply, "appendfsync", "always") ? ", appendfsync always" : "",
+                   differs(reply, "no-appendfsync-on-rewrite", "no") ? ", no-appendfsync-on-rewrite no" : "",
+                   evicts ? ", maxmemory-policy noeviction" : "");
+    bool hidden = !setting(reply, "appendonly");
+    if (hidden)
+        log_warning("Redis at %s does not show its settings: make sure of appendonly yes, appendfsync always, "
+                    "maxmemory-policy noeviction",
+                    redis->url.shown);
+    else if (*mends)
+        log_warning("Redis at %s can lose writes that were answered: set%s", redis->url.shown, mends + 1);
+    redis->warned_of_settings = hidden || *mends;
+}
+
+static void on_swept(void *context, const redisReply *reply)
+{
+    redis_store_t *redis = context;
+    if (!store_line_accept(redis->line, reply))
+        return;
+    bool more = reply->integer == strtol(SWEEP_NAMES, NULL, 10);
+    evtimer_add(redis->upkeep, more ? &(struct timeval){.tv_usec = 1000} : &(struct timeval){.tv_sec = 1});
+    if (redis->health == UP)
+        return;
+    if (*redis->logged_cause)
+        log_info("the store is up again: Redis at %s", redis->url.shown);
+    *redis->logged_cause = '\0';
+    if (!redis->warned_of_settings)
+        store_line_send(redis->line, (const char *[]){"CONFIG", "GET", "*"}, 3, on_settings, redis);
+    set_health(redis, UP);
+}
+
+/* The first sweep on a connection also shows whether the store is up. */
+static void sweep(void *context)
+{
+    redis_store_t *redis = context;
+    const char *words[] = {"EVAL", store_script_sweep, "0", SWEEP_NAMES, redis->health == UP ? "" : "greet"};
+    store_line_send(redis->line, words, COUNT_OF(words), on_swept, redis);
+}
+
+static void on_upkeep(evutil_socket_t descriptor, short what, void *context)
+{
+    (void)descriptor, (void)what;
+    redis_store_t *redis = context;
+    if (redis->health == UP)
+        sweep(redis);
+    else
+        on_lost(redis, "it does not answer");
+}
+
+static void on_subscribed(void *context, const redisReply *reply)
+{
+    redis_store_t *redis = context;
+    if (reply && reply->type == REDIS_REPLY_ERROR && !redis->warned_of_hints) {
+        log_warning("Redis at %s passes no hints between gates: %s", redis->url.shown, reply->str);
+        redis->warned_of_hints = true;
+    }
+    store_line_accept(redis->hints, reply);
+}
+
+static void subscribe(void *context)
+{
+    redis_store_t *redis = context;
+    store_line_send(redis->hints, (const char *[]){"SUBSCRIBE", redis->channel}, 2, on_subscribed, redis);
+}
+
+/* A gate has heard its own hints already. */
+static void on_hint(void *context, const char *text, size_t length)
+{
+    redis_store_t *redis = context;
+    if (length > SENDER_LENGTH && memcmp(text, redis->sender, SENDER_LENGTH) != 0)
+        store_hear(redis->store, text + SENDER_LENGTH, length - SENDER_LENGTH);
+}
+
+static void publish(store_backend_t *backend, const char *text)
+{
+    redis_store_t *redis = container_of(backend, redis_store_t, backend);
+    char *hint;
+    if (redis->health != UP || asprintf(&hint, "%s%s", redis->sender, text) < 0)
+        return;
+    store_line_send(redis->line, (const char *[]){"PUBLISH", redis->channel, hint}, 3, NULL, NULL);
+    free(hint);
+}
+
+static bool is_up(const store_backend_t *backend)
+{
+    return container_of(backend, redis_store_t, backend)->health == UP;
+}
+
+static void close_store(store_backend_t *backend)
+{
+    redis_store_t *redis = container_of(backend, redis_store_t, backend);
+    set_health(redis, DOWN);
+    store_line_free(redis->line);
+    store_line_free(redis->hints);
+    if (redis->upkeep)
+        event_free(redis->upkeep);
+    free(redis);
+}
+
+static int start(redis_store_t *redis, struct event_base *base, const char *url, problem_t *problem)
+{
+    static const store_line_owner_t for_requests = {.opened = sweep, .lost = on_lost};
+    static const store_line_owner_t for_hints = {.opened = subscribe, .message = on_hint};
+    if (store_url_parse(url, &redis->url, problem) < 0)
+        return -1;
+    uint64_t sender;
+    evutil_secure_rng_get_bytes(&sender, sizeof sender);
+    (void)snprintf(redis->sender, sizeof redis->sender, "%016" PRIx64, sender);
+    /* Channels, unlike keys, are shared by all of a server's databases. */
+    (void)snprintf(redis->channel, sizeof redis->channel, "paddock:hints:%s", redis->url.database);
+    redis->hints = store_line_new(base, &redis->url, &for_hints, redis);
+    redis->line = store_line_new(base, &redis->url, &for_requests, redis);
+    redis->upkeep = evtimer_new(base, on_upkeep, redis);
+    if (!redis->hints || !redis->line || !redis->upkeep)
+        return problem_set(problem, "out of memory");
+    evtimer_add(redis->upkeep, &(struct timeval){.tv_sec = STORE_LINE_PATIENCE_S});
+    return 0;
+}
+
+store_backend_t *store_redis_open(struct event_base *base, store_t *store, const char *url, problem_t *problem)
+{
+    redis_store_t *redis = calloc(1, sizeof *redis);
+    if (!redis) {
+        problem_set(problem, "out of memory");
+        return NULL;
+    }
+    redis->backend = (store_backend_t){.submit = submit, .publish = publish, .is_up = is_up, .close = close_store};
+    redis->store = store;
+    list_init(&redis->early);
+    if (start(redis, base, url, problem) == 0)
+        return &redis->backend;
+    close_store(&redis->backend);
+    return NULL;
+}
