@@ -9,10 +9,10 @@ SOURCE_FLAGS := -std=c11 -D_GNU_SOURCE -DPADDOCK_RELEASE='"$(VERSION)"' -Isuperv
 COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(SANITIZERS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 LINK = $(CC) $(SANITIZERS) $(CFLAGS) $(LDFLAGS) -Wl,--as-needed
 LIBRARIES := -levent_openssl -lssl -lcrypto -levent_extra -levent_core -ljansson -lyaml -lsystemd -lwslay -lnettle
-LIBRARIES += -lsqlite3 -lhiredis
+LIBRARIES += -lsqlite3 -lhiredis -ljwt
 
 # Each part is one archive. USES_part names the parts that it may include, most dependent first.
-PARTS := base shm yaml core config os http api daemon cli bridge
+PARTS := base shm yaml core config os http api daemon cli bridge gate
 USES_shm := base
 USES_yaml := base
 USES_core := base
@@ -23,19 +23,20 @@ USES_api := core http base
 USES_daemon := api config core http os yaml shm base
 USES_cli := daemon $(USES_daemon)
 USES_bridge := http base
+USES_gate := http os yaml base
 
 folder = $(if $(filter shm,$1),shm,supervisor/$1)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $1/*.c))
 archives = $(foreach part,$1 $(USES_$1),$(BUILD)/lib/$(part).a)
 
-PROGRAMS := $(BUILD)/paddock $(BUILD)/paddock-bridge
+PROGRAMS := $(BUILD)/paddock $(BUILD)/paddock-bridge $(BUILD)/paddock-gate
 EXAMPLES := $(patsubst sdk/examples/%.c,$(BUILD)/examples/%,$(wildcard sdk/examples/*.c))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*/test_*.c))
 
 # The Debian packages that each goal needs, for `make setup GOAL`.
 PACKAGES_all := gcc libc6-dev libevent-dev libjansson-dev libncurses-dev libssl-dev libsystemd-dev libyaml-dev
-PACKAGES_all += libwslay-dev nettle-dev
-PACKAGES_all += libhiredis-dev libsqlite3-dev
+PACKAGES_all += libwslay-dev nettle-dev libnghttp2-dev libprotobuf-c-dev protobuf-c-compiler
+PACKAGES_all += libhiredis-dev libjwt-dev libsqlite3-dev
 PACKAGES_test-unit := libcmocka-dev
 PACKAGES_test = $(PACKAGES_test-unit)
 PACKAGES_test-sanitized = $(PACKAGES_test) clang libclang-rt-dev llvm
@@ -55,6 +56,18 @@ $(BUILD)/obj/%.o: %.c
 
 $(BUILD)/obj/supervisor/api/page.o: supervisor/api/page.html
 
+# protobuf-c writes the code of Agones's messages.
+MESSAGES := $(BUILD)/generated/agones.pb-c
+SOURCE_FLAGS += -isystem $(BUILD)/generated
+LIBRARIES += -lnghttp2 -lprotobuf-c
+$(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: supervisor/bridge/%.proto
+	@mkdir -p $(@D)
+	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
+$(MESSAGES).o: $(MESSAGES).c
+	$(COMPILE) -c $< -o $@
+$(BUILD)/lib/bridge.a: $(MESSAGES).o
+$(foreach file,$(wildcard supervisor/bridge/agones*.c),$(BUILD)/obj/$(file:.c=.o) $(BUILD)/tidy/$(file:.c=.ok)): $(MESSAGES).h
+
 $(BUILD)/lib/%.a: $$(call objects,$$(call folder,$$*))
 	@mkdir -p $(@D)
 	@rm -f $@
@@ -64,6 +77,9 @@ $(BUILD)/paddock: $(call archives,cli)
 	$(LINK) $^ $(LIBRARIES) -lncursesw -ltinfo -o $@
 
 $(BUILD)/paddock-bridge: $(call archives,bridge)
+	$(LINK) $^ $(LIBRARIES) -o $@
+
+$(BUILD)/paddock-gate: $(call archives,gate)
 	$(LINK) $^ $(LIBRARIES) -o $@
 
 $(BUILD)/examples/%: $(BUILD)/obj/sdk/examples/%.o

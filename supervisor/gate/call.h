@@ -16,6 +16,8 @@ typedef struct {
     char player[PLAYER_ID_SIZE];
     json_t *account; /* for a player's call: as stored, with `name` and `characters` */
     void *work;      /* zeroed memory of the size asked for */
+    uint64_t account_version;
+    int64_t token_expires_unix_ms;
 } call_t;
 
 typedef void call_step_t(call_t *call);
@@ -37,3 +39,12 @@ void call_reply(call_t *call, int status, json_t *body);
 __attribute__((format(printf, 4, 5))) void call_fail(call_t *call, int status, const char *code, const char *format,
                                                      ...);
 void call_fail_store(call_t *call); /* 503 `store_unavailable`, with Retry-After */
+
+/* The same answer, for a request that is not a call. */
+void reply_store_down(http_request_t *request);
+
+/* 403 `suspended`, with the reason in `account`. */
+void call_fail_suspended(call_t *call, const json_t *account);
+
+/* Frees a call whose request has been answered in another way. */
+void call_end(call_t *call);

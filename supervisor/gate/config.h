@@ -4,6 +4,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "gate/networks.h"
+#include "http/address.h"
+#include "http/tls.h"
 #include "yaml/problems.h"
 
 enum {
@@ -43,6 +46,30 @@ typedef struct {
     } rule;
 } queue_t;
 
+typedef struct {
+    const char *algorithm; /* NULL if this authority is off */
+    const char *issuer, *audience;
+    const char **keys; /* PEM texts, or shared secrets */
+    uint32_t key_count;
+} jwt_config_t;
+
+typedef struct {
+    bool anonymous, development;
+    jwt_config_t jwt;
+    int64_t token_lifetime_ms;
+} sign_in_config_t;
+
+typedef struct {
+    uint32_t per_minute, burst;
+} rate_t;
+
+typedef struct {
+    rate_t address, player, sign_in;
+    uint32_t connections, streams_per_address, streams_per_player, characters;
+    uint64_t body_bytes;
+    int64_t request_ms, idle_ms;
+} limits_config_t;
+
 /* Read-only once loaded. */
 typedef struct {
     const char *state_dir;
@@ -52,7 +79,16 @@ typedef struct {
     region_t *regions;
     queue_t *queues;
     uint32_t host_count, backend_count, fleet_count, region_count, queue_count;
-    int64_t hold_ms; /* how long a seat waits for its player */
+    int64_t hold_ms;          /* how long a seat waits for its player */
+    int64_t lobby_timeout_ms; /* how long a lobby keeps a silent member */
+
+    http_address_t listen;
+    http_tls_identity_t tls; /* no certificate: plain text */
+    sign_in_config_t sign_in;
+    limits_config_t limits;
+    network_t *proxies;
+    const char **origins;
+    uint32_t proxy_count, origin_count;
 
     struct arena *memory;
 } gate_config_t;

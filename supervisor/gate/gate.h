@@ -15,14 +15,18 @@ typedef struct {
     const gate_config_t *config; /* replaced by a reload, so keep no pointer into it across a callback */
     char id[33];                 /* of this run */
     struct store *store;
+    bool is_stopping;
+    size_t calls; /* that have not been answered yet */
 
     /* Each belongs to its part. */
+    struct front *front;
     struct accounts *accounts;
+    struct catalog *catalog;
     struct hosts *hosts;
     struct seating *seating;
     struct streams *streams;
     struct matchmaker *matchmaker;
-    struct lobbies *lobbies;
+    struct errands *errands;
 } gate_t;
 
 /* Any function may be NULL. Parts start in the order of the table in main.c. They stop in reverse, after the HTTP

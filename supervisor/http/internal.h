@@ -43,6 +43,8 @@ typedef struct {
     int fd;
     bool surplus; /* came past the limit, and is only told so */
     http_request_t request;
+    /* Takes the reply in place of a stream, for http_relay. Without `body` it is in the output buffer. */
+    void (*relay)(http_request_t *request, int status, json_t *body);
 
     struct evhttp_connection *evcon;
     struct event deadline;

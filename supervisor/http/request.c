@@ -30,9 +30,25 @@ bool http_has_scope(const http_request_t *request, http_scope_t scope)
     return request->scope <= scope;
 }
 
+const char *http_path(const http_request_t *request)
+{
+    const char *path = request->raw ? evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request->raw)) : NULL;
+    return path && path[0] ? path : "/";
+}
+
 const char *http_header(const http_request_t *request, const char *name)
 {
     return request->raw ? evhttp_find_header(evhttp_request_get_input_headers(request->raw), name) : NULL;
+}
+
+const char *http_last_header(const http_request_t *request, const char *name)
+{
+    const char *value = NULL;
+    const struct evkeyval *header = request->raw ? evhttp_request_get_input_headers(request->raw)->tqh_first : NULL;
+    for (; header; header = header->next.tqe_next)
+        if (strcasecmp(header->key, name) == 0)
+            value = header->value;
+    return value;
 }
 
 json_t *http_body_object(http_request_t *request, const char *const *known_fields)
@@ -86,6 +102,8 @@ void http_defer(http_request_t *request, http_notice_t *gone, void *context)
 {
     request->deferred = true;
     request->gone = (notice_t){gone, context};
+    if (connection_of(request)->relay)
+        return;
 
     /* Read only to see the end of the stream: evhttp must not parse the next request before this one is answered. */
     struct bufferevent *stream = connection_of(request)->stream;
@@ -113,6 +131,10 @@ void http_when_sent(http_request_t *request, http_notice_t *done, void *context)
 void request_send(http_request_t *request, int status)
 {
     connection_t *connection = connection_of(request);
+    if (connection->relay) {
+        connection->relay(request, status, NULL);
+        return;
+    }
     if (request->deferred) {
         bufferevent_set_timeouts(connection->stream, &connection->server->idle, &connection->server->idle);
         request->gone.function = NULL;
@@ -125,6 +147,16 @@ void request_send(http_request_t *request, int status)
     request->raw = NULL;
     if (!request->in_handler)
         request_release(request);
+}
+
+bool http_asks_for_options(const http_request_t *request)
+{
+    return evhttp_request_get_command(request->raw) == EVHTTP_REQ_OPTIONS;
+}
+
+void http_keep_connection(http_request_t *request)
+{
+    list_remove(&connection_of(request)->stranger);
 }
 
 int http_socket(const http_request_t *request)

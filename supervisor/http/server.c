@@ -192,7 +192,7 @@ static void on_request(struct evhttp_request *raw, void *context)
         http_add_header(request, "Retry-After", "1");
         http_reply_error(request, HTTP_SERVUNAVAIL, "too_many_connections",
                          "all %zu connections are in use; close some and try again", server->options.max_connections);
-    } else {
+    } else if (!server->options.screen || server->options.screen(request, server->options.context)) {
         route_request(&server->options, request);
     }
     if (request->raw && !request->deferred)

@@ -58,6 +58,9 @@ typedef struct {
     void (*refuse)(http_request_t *request, void *guard); /* replies in place of the 401 that asks for a token */
     void *guard;
 
+    /* Sees each request before the routes do, and returns false if it has replied. It is given `context`. */
+    bool (*screen)(http_request_t *request, void *context);
+
     /* Makes each connection's stream, as http_tls_accept does. Without it they are plain. */
     struct bufferevent *(*wrap)(struct event_base *base, void *wrapper);
     void *wrapper;
@@ -84,8 +87,10 @@ const char *http_query(const http_request_t *request, const char *name);
 /* Whether the caller has this scope, or a greater one. */
 bool http_has_scope(const http_request_t *request, http_scope_t scope);
 
-/* Valid until the reply. */
+/* Valid until the reply. The path is as it was sent. */
+const char *http_path(const http_request_t *request);
 const char *http_header(const http_request_t *request, const char *name);
+const char *http_last_header(const http_request_t *request, const char *name); /* of several with one name */
 
 /* The body as a JSON object, borrowed from the request; an empty body is {}. `known_fields` ends with NULL, or is NULL
  * to allow any. Otherwise replies 400 (`invalid_json`, or `invalid_request` for an unknown field) and returns NULL. */
@@ -109,6 +114,12 @@ void http_reply_invalid(http_request_t *request, const problem_t *problem);
 /* The reply comes after the handler has returned. If the caller goes away first, `gone` runs instead, and the request
  * must not be used from then on. */
 void http_defer(http_request_t *request, http_notice_t *gone, void *context);
+
+/* Whether the method is OPTIONS. */
+bool http_asks_for_options(const http_request_t *request);
+
+/* A full server will not close this connection to make room, whatever its scope. */
+void http_keep_connection(http_request_t *request);
 
 /* The connection's descriptor, for asking the kernel about the caller. */
 int http_socket(const http_request_t *request);

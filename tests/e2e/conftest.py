@@ -25,3 +25,25 @@ def new_receiver():
     """Makes mock upstreams and webhooks."""
     with contextlib.ExitStack() as stack:
         yield lambda *arguments, **options: stack.enter_context(contextlib.closing(Receiver(*arguments, **options)))
+
+
+def _gates_on(store):
+    from support.gate import Gates  # here, so that other tests run without a WebSocket library
+    with contextlib.closing(Gates(store)) as made:
+        yield made
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def gates(request):
+    """Starts gates. The test runs once on each store, and fails if a gate crashes or a sanitizer reports."""
+    yield from _gates_on(request.param)
+
+
+@pytest.fixture
+def sqlite_gates():
+    yield from _gates_on("sqlite")
+
+
+@pytest.fixture
+def redis_gates():
+    yield from _gates_on("redis")

@@ -7,6 +7,8 @@ PACKAGES_test-e2e += python3-jsonschema
 PACKAGES_test-e2e += curl openssl
 E2E_NEEDS += $(UNPACKED)/prometheus
 PACKAGES_test-e2e += chromium curl fonts-dejavu-core
+E2E_NEEDS += $(UNPACKED)/redis-server
+PACKAGES_test-e2e += python3-websocket python3-jwt python3-cryptography
 PACKAGES_test += $(PACKAGES_test-e2e)
 
 # E2E is pytest's arguments, as in `make test-e2e E2E='tests/e2e/test_reload.py -k count'`.

@@ -1,0 +1,253 @@
+/* The keys that say who may call. No problem here quotes a file or its path, which may be a misplaced secret. */
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "gate/config_tables.h"
+#include "gate/tokens.h"
+#include "http/token.h"
+#include "yaml/file.h"
+
+enum {
+    MAX_FILE_BYTES = 1 << 20,
+    MIN_SHARED_SECRET_BYTES = 32,
+    MIN_RSA_BITS = 2048,
+};
+
+static bool read_contents(reader_t *reader, const field_t *field, const node_t *value, void *target)
+{
+    char *path = NULL;
+    if (!read_path(reader, field, value, &path))
+        return false;
+    size_t size = 0;
+    problem_t problem;
+    char *text = file_read_whole(reader->arena, path, MAX_FILE_BYTES, &size, &problem);
+    if (!text)
+        return reader_refuse(reader, value, "cannot read the `%s`: %s", field->key, problem.text);
+    if (strlen(text) != size)
+        return reader_refuse(reader, value, "the `%s` is not text; name another file", field->key);
+    while (size > 0 && strchr(" \t\r\n", text[size - 1]))
+        text[--size] = '\0';
+    *(char **)target = text + strspn(text, " \t\r\n");
+    return true;
+}
+
+static bool is_one_word(const char *text)
+{
+    while (*text > ' ' && *text <= '~')
+        text++;
+    return !*text;
+}
+
+bool read_redis_file(reader_t *reader, const field_t *field, const node_t *value, void *target)
+{
+    const char **url = target;
+    if (*url)
+        return reader_refuse(reader, value, "there are both `redis` and `redis_file`; remove one");
+    return read_contents(reader, field, value, url) &&
+           ((**url && is_one_word(*url)) ||
+            reader_refuse(reader, value, "the `redis_file` must hold one URL; write redis://:PASSWORD@HOST:PORT"));
+}
+
+/* ---- tls */
+
+const field_t gate_tls_fields[] = {
+    {"cert_file", read_contents, MEMBER(http_tls_identity_t, certificate), .required = true,
+     .example = "/etc/paddock/gate.crt", .mistaken_for = "cert certificate"},
+    {"key_file", read_contents, MEMBER(http_tls_identity_t, key), .required = true, .example = "/etc/paddock/gate.key"},
+    {0},
+};
+
+bool read_gate_tls(reader_t *reader, const field_t *field, const node_t *value, void *target)
+{
+    if (!read_section(reader, field, value, target))
+        return false;
+    problem_t problem;
+    http_tls_t *trial = http_tls_for_server(target, &problem);
+    if (!trial)
+        return reader_refuse(reader, value, "%s", problem.text);
+    http_tls_free(trial);
+    return true;
+}
+
+/* ---- hosts and backends */
+
+static bool has_token(const credential_t *credentials, uint32_t count, const char *token)
+{
+    for (uint32_t i = 0; i < count; i++)
+        if (text_equal(credentials[i].token, token))
+            return true;
+    return false;
+}
+
+static bool read_credential_token(reader_t *reader, const field_t *field, const node_t *value, void *target)
+{
+    const gate_config_t *config = reader->context;
+    const char *token = "";
+    if (!read_contents(reader, field, value, &token))
+        return false;
+    if (!is_one_word(token) || strlen(token) < HTTP_MIN_TOKEN_BYTES || strlen(token) > HTTP_MAX_TOKEN_BYTES ||
+        token_is_players(token))
+        return reader_refuse(reader, value,
+                             "the `token_file` must hold one word of %d to %d ASCII characters, and not a player's "
+                             "token; make one with `openssl rand -hex 32`",
+                             HTTP_MIN_TOKEN_BYTES, HTTP_MAX_TOKEN_BYTES);
+    if (has_token(config->hosts, config->host_count, token) ||
+        has_token(config->backends, config->backend_count, token))
+        return reader_refuse(reader, value, "another entry has the same token; give each its own");
+    *(const char **)target = token;
+    return true;
+}
+
+/* clang-format off */
+#define CREDENTIAL_FIELDS                                                                                              \
+    {"token_file", read_credential_token, MEMBER(credential_t, token), .required = true,                               \
+     .example = "/etc/paddock/gate.token", .mistaken_for = "token"},                                                   \
+    {"name", read_name, MEMBER(credential_t, name), .example = "north"}
+/* clang-format on */
+
+const field_t gate_host_fields[] = {
+    CREDENTIAL_FIELDS,
+    {"community", read_boolean, MEMBER(credential_t, is_community), .preset = "false"},
+    {0},
+};
+
+const field_t gate_backend_fields[] = {CREDENTIAL_FIELDS, {0}};
+
+static bool read_credential(reader_t *reader, const field_t *field, const node_t *item, credential_t *list,
+                            uint32_t *count)
+{
+    const char *what = field->fields == gate_host_fields ? "an entry of `hosts`" : "an entry of `backends`";
+    if (item->kind != NODE_MAP)
+        return reader_refuse(reader, item, "%s must be a map; write it as `- token_file: PATH`", what);
+    credential_t credential = {0};
+    if (!schema_read(reader, what, item->at, field->fields, item, &credential))
+        return false;
+    if (credential.is_community && !credential.name[0])
+        return reader_refuse(reader, item, "a community's entry has no `name`; add one, to set its hosts apart");
+    for (uint32_t i = 0; credential.name[0] && i < *count; i++)
+        if (text_equal(list[i].name, credential.name) && list[i].is_community != credential.is_community)
+            return reader_refuse(reader, item, "a community and trusted hosts are both `%s`; rename one", list[i].name);
+    list[(*count)++] = credential;
+    return true;
+}
+
+bool read_credentials(reader_t *reader, const field_t *field, const node_t *value, void *target)
+{
+    gate_config_t *config = reader->context;
+    uint32_t *count = field->fields == gate_host_fields ? &config->host_count : &config->backend_count;
+    credential_t *list = config_list_room(reader, field, value_item_count(value), value, sizeof *list);
+    *(credential_t **)target = list;
+    bool is_whole = list != NULL;
+    for (size_t i = 0; list && i < value_item_count(value); i++)
+        is_whole &= read_credential(reader, field, value_item(value, i), list, count);
+    return is_whole;
+}
+
+/* ---- sign_in */
+
+static const char *const algorithms[] = {"ES256", "ES384", "RS256", "RS384", "RS512", "HS256", NULL};
+
+static bool read_algorithm(reader_t *reader, const field_t *field, const node_t *value, void *target)
+{
+    field_t choice = *field;
+    int index = 0;
+    choice.size = sizeof index;
+    if (!read_choice(reader, &choice, value, &index))
+        return false;
+    *(const char **)target = algorithms[index];
+    return true;
+}
+
+/* NULL if the key suits the algorithm; otherwise what it should have been. */
+static const char *judge_key(const char *algorithm, const char *text)
+{
+    if (algorithm[0] == 'H')
+        return strlen(text) >= MIN_SHARED_SECRET_BYTES && !strstr(text, "-----BEGIN")
+                   ? NULL
+                   : "a shared secret of at least 32 bytes";
+    BIO *input = BIO_new_mem_buf(text, -1);
+    EVP_PKEY *key = input ? PEM_read_bio_PUBKEY(input, NULL, NULL, "") : NULL;
+    const int bits = key ? EVP_PKEY_get_bits(key) : 0;
+    const bool is_rsa = key && EVP_PKEY_is_a(key, "RSA"), is_curve = key && EVP_PKEY_is_a(key, "EC");
+    EVP_PKEY_free(key);
+    BIO_free(input);
+    ERR_clear_error();
+    if (algorithm[0] == 'R')
+        return is_rsa && bits >= MIN_RSA_BITS ? NULL : "a PEM public key, RSA of at least 2048 bits";
+    if (text_equal(algorithm, "ES256"))
+        return is_curve && bits == 256 ? NULL : "a PEM public key on the curve P-256";
+    return is_curve && bits == 384 ? NULL : "a PEM public key on the curve P-384";
+}
+
+static bool read_keys(reader_t *reader, const field_t *field, const node_t *value, void *target)
+{
+    jwt_config_t *jwt = target;
+    jwt->keys = config_list_room(reader, field, value_item_count(value), value, sizeof *jwt->keys);
+    if (!jwt->keys)
+        return false;
+    for (size_t i = 0; i < value_item_count(value); i++) {
+        const char *key = "";
+        if (!read_contents(reader, field, value_item(value, i), &key))
+            return false;
+        const char *wanted = jwt->algorithm ? judge_key(jwt->algorithm, key) : NULL;
+        if (wanted)
+            return reader_refuse(reader, value_item(value, i), "this key does not suit %s; give %s", jwt->algorithm,
+                                 wanted);
+        jwt->keys[jwt->key_count++] = key;
+    }
+    return jwt->key_count > 0 || reader_refuse(reader, value, "`key_files` is empty; name at least one");
+}
+
+static const field_t jwt_fields[] = {
+    {"algorithm", read_algorithm, MEMBER(jwt_config_t, algorithm), .choices = algorithms, .required = true,
+     .example = "ES256", .mistaken_for = "alg"},
+    {"key_files", read_keys, .max = 4, .required = true, .example = "[/etc/paddock/identity.pem]",
+     .mistaken_for = "key keys secret"},
+    {"issuer", read_text, MEMBER(jwt_config_t, issuer), .max = 512, .required = true, .example = "https://id.example",
+     .mistaken_for = "iss"},
+    {"audience", read_text, MEMBER(jwt_config_t, audience), .max = 512, .required = true, .example = "arena",
+     .mistaken_for = "aud"},
+    {0},
+};
+
+const field_t gate_sign_in_fields[] = {
+    {"anonymous", read_boolean, MEMBER(sign_in_config_t, anonymous), .preset = "false"},
+    {"development", read_boolean, MEMBER(sign_in_config_t, development), .preset = "false", .mistaken_for = "dev"},
+    {"jwt", read_section, MEMBER(sign_in_config_t, jwt), .fields = jwt_fields},
+    {"token_lifetime", read_needed_duration, MEMBER(sign_in_config_t, token_lifetime_ms), .min = 1000,
+     .max = INT64_C(30) * 24 * 3600 * 1000, .preset = "12h"},
+    {0},
+};
+
+/* ---- trusted_proxies and cors_origins */
+
+bool read_proxies(reader_t *reader, const field_t *field, const node_t *value, void *target)
+{
+    gate_config_t *config = target;
+    config->proxies = config_list_room(reader, field, value_item_count(value), value, sizeof *config->proxies);
+    for (size_t i = 0; config->proxies && i < value_item_count(value); i++)
+        if (!network_parse(value_item(value, i)->text, &config->proxies[config->proxy_count++]))
+            return reader_expected(reader, field, value_item(value, i), "IP addresses or ranges");
+    return config->proxies != NULL;
+}
+
+static bool is_origin(const char *text)
+{
+    const char *host = strstr(text, "://");
+    return text_equal(text, "*") || (host && host > text && host[3] && is_one_word(text) && !strpbrk(host + 3, "/*?#"));
+}
+
+bool read_origins(reader_t *reader, const field_t *field, const node_t *value, void *target)
+{
+    gate_config_t *config = target;
+    config->origins = config_list_room(reader, field, value_item_count(value), value, sizeof *config->origins);
+    for (size_t i = 0; config->origins && i < value_item_count(value); i++) {
+        const node_t *item = value_item(value, i);
+        if (!is_origin(item->text))
+            return reader_expected(reader, field, item, "\"*\", or origins with no path and no slash at the end");
+        config->origins[config->origin_count++] = arena_format(reader->arena, "%s", item->text);
+    }
+    return config->origins != NULL;
+}

@@ -1,0 +1,295 @@
+#include "gate/service.h"
+
+#include <errno.h>
+#include <event2/buffer.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/list.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "gate/front.h"
+#include "gate/store.h"
+#include "gate/streams.h"
+#include "os/notify.h"
+#include "os/random.h"
+
+enum {
+    MAX_HEADER_BYTES = 16 * 1024,
+    FAREWELL_MS = 200, /* for the last hints to leave */
+    DRAIN_MS = 5000,
+};
+
+static const int handled_signals[] = {SIGHUP, SIGTERM, SIGINT};
+static problem_list_t problems;
+
+typedef struct {
+    gate_t gate;
+    const char *path;
+    gate_config_t *config;
+    const gate_part_t *const *parts;
+    size_t started, route_count;
+    http_route_t *routes;
+    int fd;
+    http_tls_t *tls;
+    http_server_t *server;
+    notifier_t *notifier;
+    struct event *signals[COUNT_OF(handled_signals)], *tick;
+    int64_t stop_from_ms, stop_by_ms;
+    bool was_idle, is_reload_refused;
+} service_t;
+
+gate_config_t *service_load(const char *path)
+{
+    gate_config_t *config = gate_config_load(path, &problems);
+    for (size_t i = 0; i < problems.count; i++)
+        fprintf(stderr, "%s\n", problems.lines[i].text);
+    if (problems.left_out)
+        fprintf(stderr, "%s: and %zu more\n", problems.file, problems.left_out);
+    return config;
+}
+
+static void get_metrics(http_request_t *request, void *context)
+{
+    service_t *service = container_of(context, service_t, gate);
+    struct evbuffer *text = evbuffer_new();
+    if (!text) {
+        http_reply_json(request, 500, NULL);
+        return;
+    }
+    front_write_metric(text, "paddock_gate_reload_refused", "Whether the last reload was refused.",
+                       service->is_reload_refused);
+    for (size_t i = 0; i < service->started; i++)
+        if (service->parts[i]->write_metrics)
+            service->parts[i]->write_metrics(&service->gate, text);
+    http_reply_text(request, 200, "text/plain; version=0.0.4; charset=utf-8", (char *)evbuffer_pullup(text, -1),
+                    evbuffer_get_length(text));
+    evbuffer_free(text);
+}
+
+static http_server_options_t server_options(service_t *service)
+{
+    const limits_config_t *limits = &service->config->limits;
+    return (http_server_options_t){
+        .routes = service->routes,
+        .route_count = service->route_count,
+        .context = &service->gate,
+        .max_body_bytes = limits->body_bytes,
+        .max_header_bytes = MAX_HEADER_BYTES,
+        .max_connections = front_connection_limit(&service->gate),
+        .idle_ms = (int)limits->idle_ms,
+        .request_ms = (int)limits->request_ms,
+        .authorize = front_authorize,
+        .guard = &service->gate,
+        .screen = front_screen,
+        .wrap = service->tls ? http_tls_accept : NULL,
+        .wrapper = service->tls,
+    };
+}
+
+/* ---- reloading */
+
+static const char *fixed_key_changed(const gate_config_t *present, const gate_config_t *next)
+{
+    if (!text_equal(present->listen.text, next->listen.text))
+        return "`listen`";
+    if (!text_equal(present->redis, next->redis))
+        return "`redis`";
+    if (!text_equal(present->state_dir, next->state_dir))
+        return "`state_dir`";
+    return !present->tls.certificate != !next->tls.certificate ? "whether there is `tls`" : NULL;
+}
+
+/* Takes over `next` unless it fails. */
+static int adopt_config(service_t *service, gate_config_t *next, problem_t *problem)
+{
+    const char *fixed = fixed_key_changed(service->config, next);
+    if (fixed)
+        return problem_set(problem, "%s cannot change while the gate runs; restart it", fixed);
+    http_tls_t *tls = service->tls ? http_tls_for_server(&next->tls, problem) : NULL;
+    if (service->tls && !tls)
+        return -1;
+    gate_config_t *previous = service->config;
+    http_tls_free(service->tls);
+    service->tls = tls;
+    service->gate.config = service->config = next;
+    const http_server_options_t options = server_options(service);
+    http_server_configure(service->server, &options);
+    for (size_t i = 0; i < service->started; i++)
+        if (service->parts[i]->reloaded)
+            service->parts[i]->reloaded(&service->gate);
+    gate_config_free(previous);
+    return 0;
+}
+
+static void reload(service_t *service)
+{
+    notify_reloading(service->notifier);
+    problem_t problem;
+    gate_config_t *next = gate_config_load(service->path, &problems);
+    for (size_t i = 0; i < problems.count; i++)
+        log_error("%s", problems.lines[i].text);
+    if (!next)
+        problem_set(&problem, "%.500s", problems.lines[0].text);
+    service->is_reload_refused = !next || adopt_config(service, next, &problem) < 0;
+    char status[640] = "reloaded";
+    if (service->is_reload_refused) {
+        gate_config_free(next);
+        snprintf(status, sizeof status, "the reload was refused, and nothing changed: %s", problem.text);
+    }
+    log_with(service->is_reload_refused ? LOG_LEVEL_ERROR : LOG_LEVEL_INFO, NULL, "%s", status);
+    notify_status(service->notifier, status);
+    notify_ready(service->notifier);
+}
+
+/* ---- running */
+
+static void on_tick(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    service_t *service = context;
+    log_flush();
+    notify_flush(service->notifier);
+    if (notify_watchdog_interval_ms() > 0)
+        notify_watchdog(service->notifier);
+    if (!service->gate.is_stopping)
+        return;
+    /* Idle for a whole tick, so that the last answer has been written. */
+    const bool is_idle = service->gate.calls == 0;
+    const int64_t now = clock_monotonic_ms();
+    if (now >= service->stop_by_ms || (now >= service->stop_from_ms && is_idle && service->was_idle))
+        event_base_loopbreak(service->gate.base);
+    service->was_idle = is_idle;
+}
+
+static void begin_stop(service_t *service)
+{
+    log_info("stopping");
+    notify_stopping(service->notifier);
+    service->gate.is_stopping = true;
+    service->stop_from_ms = clock_monotonic_ms() + (streams_drain(&service->gate) ? FAREWELL_MS : 0);
+    service->stop_by_ms = clock_monotonic_ms() + DRAIN_MS;
+    event_add(service->tick, &(struct timeval){.tv_usec = 10000});
+}
+
+static void on_signal(evutil_socket_t number, short what, void *context)
+{
+    (void)what;
+    service_t *service = context;
+    if (!service->gate.is_stopping)
+        (number == SIGHUP ? reload : begin_stop)(service);
+    else if (number != SIGHUP)
+        event_base_loopbreak(service->gate.base);
+}
+
+static bool prepare_loop(service_t *service)
+{
+    struct event_base *base = service->gate.base = event_base_new();
+    service->notifier = notifier_new();
+    service->tick = base ? event_new(base, -1, EV_PERSIST, on_tick, service) : NULL;
+    if (!service->notifier || !service->tick || event_add(service->tick, &(struct timeval){.tv_sec = 1}) < 0)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
+        service->signals[i] = evsignal_new(base, handled_signals[i], on_signal, service);
+        if (!service->signals[i] || event_add(service->signals[i], NULL) < 0)
+            return false;
+    }
+    return true;
+}
+
+static bool gather_routes(service_t *service)
+{
+    size_t count = 1;
+    for (const gate_part_t *const *part = service->parts; *part; part++)
+        count += (*part)->route_count;
+    service->routes = calloc(count, sizeof *service->routes);
+    if (!service->routes)
+        return false;
+    for (const gate_part_t *const *part = service->parts; *part; part++)
+        for (size_t i = 0; i < (*part)->route_count; i++)
+            service->routes[service->route_count++] = (*part)->routes[i];
+    service->routes[service->route_count++] = (http_route_t){"GET", "/metrics", get_metrics, HTTP_SCOPE_FULL};
+    return true;
+}
+
+static int start(service_t *service, problem_t *problem)
+{
+    gate_t *gate = &service->gate;
+    const gate_config_t *config = gate->config;
+    if (random_check(problem) < 0)
+        return -1;
+    snprintf(gate->id, sizeof gate->id, "%016" PRIx64 "%016" PRIx64, random_u64(), random_u64());
+    if (!prepare_loop(service) || !gather_routes(service))
+        return problem_set(problem, "out of memory or descriptors");
+    service->tls = config->tls.certificate ? http_tls_for_server(&config->tls, problem) : NULL;
+    if (config->tls.certificate && !service->tls)
+        return -1;
+    if (!config->redis && mkdir(config->state_dir, S_IRWXU) < 0 && errno != EEXIST)
+        return problem_from_errno(problem, "cannot make the `state_dir` %s", config->state_dir);
+    service->fd = http_address_listen(&config->listen, -1, problem);
+    gate->store = service->fd >= 0 ? store_open(gate->base, config->state_dir, config->redis, problem) : NULL;
+    if (!gate->store)
+        return -1;
+    for (; service->parts[service->started]; service->started++) {
+        const gate_part_t *part = service->parts[service->started];
+        if (part->start && part->start(gate, problem) < 0)
+            return -1;
+    }
+    const http_server_options_t options = server_options(service);
+    service->server = http_server_new(gate->base, service->fd, &options, problem);
+    return service->server ? 0 : -1;
+}
+
+static void finish(service_t *service)
+{
+    gate_t *gate = &service->gate;
+    gate->is_stopping = true;
+    http_server_free(service->server);
+    if (gate->store)
+        store_shut_down(gate->store);
+    while (service->started > 0)
+        if (service->parts[--service->started]->stop)
+            service->parts[service->started]->stop(gate);
+    if (gate->store)
+        store_free(gate->store);
+    for (size_t i = 0; i < COUNT_OF(handled_signals) && service->signals[i]; i++)
+        event_free(service->signals[i]);
+    if (service->tick)
+        event_free(service->tick);
+    if (gate->base) {
+        event_base_loop(gate->base, EVLOOP_NONBLOCK); /* libevent frees closed streams from its loop */
+        event_base_free(gate->base);
+    }
+    if (service->fd >= 0)
+        close(service->fd);
+    http_tls_free(service->tls);
+    notifier_free(service->notifier);
+    free(service->routes);
+    gate_config_free(service->config);
+}
+
+int service_run(const char *path, const gate_part_t *const *parts)
+{
+    service_t service = {.path = path, .parts = parts, .fd = -1, .config = service_load(path)};
+    if (!service.config)
+        return -1;
+    service.gate.config = service.config;
+    problem_t problem;
+    const int result = start(&service, &problem);
+    if (result == 0) {
+        log_info("the gate is on %s://%s", service.tls ? "https" : "http", service.config->listen.text);
+        notify_ready(service.notifier);
+        event_base_dispatch(service.gate.base);
+    } else {
+        log_error("%s", problem.text);
+    }
+    finish(&service);
+    log_drain(1000);
+    return result;
+}

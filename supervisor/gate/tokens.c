@@ -1,0 +1,58 @@
+#include "gate/tokens.h"
+
+#include <inttypes.h>
+#include <nettle/base16.h>
+#include <nettle/memops.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char PREFIX[] = "pg1.";
+
+token_key_t token_key(const char *secret)
+{
+    token_key_t key;
+    hmac_sha256_set_key(&key.keyed, strlen(secret), (const uint8_t *)secret);
+    return key;
+}
+
+void token_tag(const token_key_t *key, const char *text, size_t length, char tag[TOKEN_TAG_SIZE])
+{
+    struct hmac_sha256_ctx state = key->keyed;
+    uint8_t digest[SHA256_DIGEST_SIZE];
+    hmac_sha256_update(&state, length, (const uint8_t *)text);
+    hmac_sha256_digest(&state, sizeof digest, digest);
+    base16_encode_update(tag, sizeof digest, digest);
+    tag[TOKEN_TAG_SIZE - 1] = '\0';
+}
+
+void token_make(const token_key_t *key, const char *player, int64_t expires_unix_ms, char token[TOKEN_SIZE])
+{
+    snprintf(token, TOKEN_SIZE - TOKEN_TAG_SIZE + 1, "%s%s.%" PRId64 ".", PREFIX, player, expires_unix_ms);
+    token_tag(key, token, strlen(token), token + strlen(token));
+}
+
+bool token_is_players(const char *token)
+{
+    return strncmp(token, PREFIX, strlen(PREFIX)) == 0;
+}
+
+token_verdict_t token_check(const token_key_t *key, const char *token, int64_t now_unix_ms, char *player,
+                            size_t player_size, int64_t *expires_unix_ms)
+{
+    const size_t length = strnlen(token, TOKEN_SIZE);
+    if (length < TOKEN_TAG_SIZE + strlen(PREFIX) || length == TOKEN_SIZE || !token_is_players(token))
+        return TOKEN_FORGED;
+    const size_t signed_length = length - (TOKEN_TAG_SIZE - 1);
+    char tag[TOKEN_TAG_SIZE];
+    token_tag(key, token, signed_length, tag);
+    if (!memeql_sec(tag, token + signed_length, TOKEN_TAG_SIZE - 1))
+        return TOKEN_FORGED;
+    const char *name = token + strlen(PREFIX);
+    const char *dot = memrchr(name, '.', signed_length - strlen(PREFIX) - 1);
+    if (!dot || (size_t)(dot - name) >= player_size)
+        return TOKEN_FORGED;
+    *(char *)mempcpy(player, name, (size_t)(dot - name)) = '\0';
+    *expires_unix_ms = strtoll(dot + 1, NULL, 10);
+    return now_unix_ms < *expires_unix_ms ? TOKEN_GOOD : TOKEN_EXPIRED;
+}

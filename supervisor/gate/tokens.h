@@ -1,0 +1,35 @@
+/* A player's token, `pg1.PLAYER.EXPIRY.TAG`, which any gate with the key can check alone. */
+#pragma once
+
+#include <nettle/hmac.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    TOKEN_SIZE = 160,
+    TOKEN_TAG_SIZE = 2 * SHA256_DIGEST_SIZE + 1,
+};
+
+typedef struct {
+    struct hmac_sha256_ctx keyed;
+} token_key_t;
+
+typedef enum {
+    TOKEN_GOOD,
+    TOKEN_FORGED,
+    TOKEN_EXPIRED,
+} token_verdict_t;
+
+token_key_t token_key(const char *secret);
+
+/* HMAC-SHA256, in hexadecimal. */
+void token_tag(const token_key_t *key, const char *text, size_t length, char tag[TOKEN_TAG_SIZE]);
+
+void token_make(const token_key_t *key, const char *player, int64_t expires_unix_ms, char token[TOKEN_SIZE]);
+
+/* By its look alone. */
+bool token_is_players(const char *token);
+
+/* Fills `player` and `expires_unix_ms` unless it is forged. */
+token_verdict_t token_check(const token_key_t *key, const char *token, int64_t now_unix_ms, char *player,
+                            size_t player_size, int64_t *expires_unix_ms);
