@@ -1,5 +1,7 @@
 #include "config/loader.h"
 
+#include "base/list.h"
+
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
@@ -7,7 +9,8 @@
 #include <strings.h>
 
 enum {
-    MAX_CONSOLE_LINE_BYTES = 1024
+    MAX_CONSOLE_LINE_BYTES = 1024,
+    AGONES_LABEL_SPACE = 16 * 1024,
 };
 
 /* A number up to SPEC_MAX_SERVERS, or a percentage up to the field's max. */
@@ -87,6 +90,8 @@ static bool read_label_space(reader_t *reader, const field_t *field, const node_
 {
     if (!read_size(reader, field, value, target))
         return false;
+    if (value->text == field->preset && container_of(target, fleet_spec_t, label_space_bytes)->sdk == SDK_AGONES)
+        *(uint64_t *)target = AGONES_LABEL_SPACE; /* its matchmakers describe a match in annotations */
     return *(uint64_t *)target <= (uint64_t)field->max || reader_expected(reader, field, value, "a size of at most 1M");
 }
 
@@ -208,6 +213,8 @@ static void fill_defaults(fleet_spec_t *fleet, const node_t *map)
     fleet->bridged |= fleet->sdk == SDK_AGONES || fleet->sdk == SDK_GSDK;
     const node_t *timeouts = node_find(map, "timeouts");
     fleet->join_timeout_is_set = timeouts && node_find(timeouts, "join");
+    if (fleet->sdk == SDK_AGONES)
+        agones_fill_defaults(fleet, timeouts);
     if (!node_find(map, "reuse"))
         fleet->reuse = fleet->sdk == SDK_PADDOCK || fleet->sdk == SDK_AGONES;
     if (!node_find(map, "port_step"))

@@ -91,3 +91,6 @@ field_reader_t read_labels;
 
 /* bridge.c: gives the fleet a bridge, with one more setting. `value` may hold $PADDOCK_ names. */
 bool bridge_add_option(reader_t *reader, fleet_spec_t *fleet, const node_t *where, const char *name, const char *value);
+
+/* agones.c. `timeouts` is the fleet's section, or NULL. */
+void agones_fill_defaults(fleet_spec_t *fleet, const node_t *timeouts);

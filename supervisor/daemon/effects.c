@@ -68,14 +68,12 @@ static requests_t read_requests(void *context, server_t *server)
 
 static int64_t read_players(void *context, server_t *server)
 {
-    (void)context;
     const fleet_spec_t *spec = server->revision->spec;
-    for (uint32_t i = 0; i < spec->counter_count; i++) {
-        paddock_counter_value_t counters[PADDOCK_MAX_COUNTERS];
-        if (strcmp(spec->counters[i].name, "players") == 0)
-            return cell_read_counters(&process_of(server)->cell, counters) > i ? counters[i].count : 0;
-    }
-    return 0;
+    if (spec->sdk == SDK_AGONES && server->saved.drain_reasons & DRAIN_SHUTDOWN)
+        return 0; /* it now waits for its signal, whoever it still lists */
+    const int counter = spec_find_gauge(spec, false, "players"), list = spec_find_gauge(spec, true, "players");
+    const int64_t counted = counter < 0 ? 0 : data_read_gauge(context, server, false, (uint32_t)counter, NULL).count;
+    return counted || list < 0 ? counted : data_read_gauge(context, server, true, (uint32_t)list, NULL).count;
 }
 
 static uint64_t read_slot(void *context, server_t *server, uint32_t slot)

@@ -123,9 +123,7 @@ static void refuse(const http_server_options_t *options, http_request_t *request
 void route_request(const http_server_options_t *options, http_request_t *request)
 {
     const char *method = method_name(evhttp_request_get_command(request->raw));
-    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request->raw));
-    if (!path || !path[0])
-        path = "/";
+    const char *path = http_path(request);
     for (size_t i = 0; i < options->route_count; i++) {
         const http_route_t *route = &options->routes[i];
         captures_t captures;

@@ -1,0 +1,142 @@
+/* PingCore's extensions. Its session is an allocation. A held seat is a reservation, and in a match that the game has
+ * opened a backfill too; either is for one player, and has that player's id. */
+#include "bridge/agones.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "http/json.h"
+
+static agones_t *agones_of(void *bridge)
+{
+    return ((bridge_t *)bridge)->state;
+}
+
+static int find_session(const agones_t *agones, const char *id)
+{
+    for (int slot = 0; slot < paddock_slots(agones->pd); slot++)
+        if (strcmp(agones->memory->matches[slot].id, id) == 0)
+            return slot;
+    return -1;
+}
+
+void pingcore_forget(agones_t *agones, const char *field, const char *value)
+{
+    for (size_t i = json_array_size(agones->backfills); i-- > 0;)
+        if (text_equal(json_string_value(json_object_get(json_array_get(agones->backfills, i), field)), value))
+            json_array_remove(agones->backfills, i);
+}
+
+void pingcore_hear(agones_t *agones, const paddock_event_t *event)
+{
+    if (event->seat < 0)
+        return;
+    pingcore_forget(agones, "allocationId", event->player);
+    if (event->type != PADDOCK_EVENT_SEAT_HELD || !agones->memory->matches[event->slot].is_joinable)
+        return;
+    if (json_array_size(agones->backfills) >= (size_t)paddock_slots(agones->pd) * (size_t)paddock_seats(agones->pd))
+        json_array_remove(agones->backfills, 0);
+    json_t *context = json_pack("{s:b, s:b, s:s, s:[{s:s, s:i, s:s, s:n, s:n}]}", "matchmaker", true, "backfill", true,
+                                "sessionId", event->allocation, "roster", "ticketId", event->player, "partySize", 1,
+                                "playerId", event->player, "attributes", "context");
+    json_array_append_new(agones->backfills, json_pack("{s:s, s:s, s:{s:i}, s:o, s:I}", "allocationId", event->player,
+                                                       "sessionId", event->allocation, "claims", "players", 1,
+                                                       "context", context, "deliveredAt", (json_int_t)clock_unix_ms()));
+}
+
+/* Ending what has ended already is no error. */
+void pingcore_route_ended(http_request_t *request, void *bridge)
+{
+    agones_t *agones = agones_of(bridge);
+    const char *id = http_parameter(request, "id");
+    const int slot = find_session(agones, id);
+    if (slot >= 0)
+        agones_end_match(agones, slot);
+    else
+        pingcore_forget(agones, "allocationId", id);
+    agones_publish(agones);
+    http_reply_json(request, 200, json_object());
+}
+
+static void set_open_seats(http_request_t *request, agones_t *agones, int seats)
+{
+    const char *id = http_parameter(request, "id");
+    const int slot = find_session(agones, id);
+    if (seats && slot < 0) {
+        http_reply_error(request, 404, "not_found", "session not found");
+    } else if (seats && !paddock_seats(agones->pd)) {
+        http_reply_error(request, 400, "invalid_request", "the fleet has no `seats` to open");
+    } else {
+        if (paddock_backfill(agones->pd, id, seats) == 0 && seats)
+            agones->memory->matches[slot].is_joinable = true;
+        http_reply_json(request, 200, json_object());
+    }
+}
+
+void pingcore_route_open(http_request_t *request, void *bridge)
+{
+    const json_t *body = http_body_object(request, NULL);
+    int64_t seats;
+    problem_t problem;
+    if (!body)
+        return;
+    if (json_read_integer(body, "openSeats", FIELD_REQUIRED, 0, PADDOCK_MAX_SEATS, &seats, &problem) < 0)
+        http_reply_invalid(request, &problem);
+    else
+        set_open_seats(request, agones_of(bridge), (int)seats);
+}
+
+void pingcore_route_close(http_request_t *request, void *bridge)
+{
+    set_open_seats(request, agones_of(bridge), 0);
+}
+
+void pingcore_route_backfills(http_request_t *request, void *bridge)
+{
+    http_reply_json(request, 200, JSON_OBJECT_OF({"backfills", json_incref(agones_of(bridge)->backfills)}));
+}
+
+static json_int_t expiry_of(const json_t *reservation)
+{
+    return json_integer_value(json_object_get(reservation, "expiresAt"));
+}
+
+/* Soonest to expire first; those of one player if `player` is given. */
+static json_t *read_reservations(const paddock_t *pd, const char *player)
+{
+    json_t *all = json_array();
+    const int seats = paddock_seats(pd);
+    const int64_t now_ms = clock_monotonic_ms(), now_unix_ms = clock_unix_ms();
+    for (int number = 0; number < paddock_slots(pd) * seats; number++) {
+        paddock_admission_t held;
+        if (paddock_seat(pd, number / seats, number % seats, &held) != PADDOCK_SEAT_HELD ||
+            (player && strcmp(player, held.player) != 0))
+            continue;
+        const uint64_t until_ms = pdk_load64(&pdk_seat(pd, (uint32_t)held.slot, (uint32_t)held.seat)->expires_ms);
+        const int64_t left_ms = until_ms && until_ms < INT64_MAX ? (int64_t)until_ms - now_ms : INT32_MAX;
+        if (left_ms <= 0)
+            continue;
+        json_t *one = json_pack("{s:s, s:s, s:i, s:[s], s:n, s:I, s:s, s:n}", "reservationId", held.player, "serverId",
+                                paddock_id(pd), "seats", 1, "playerIds", held.player, "context", "expiresAt",
+                                (json_int_t)now_unix_ms + left_ms, "ownerKind", "backend", "ownerPlayerId");
+        size_t at = json_array_size(all);
+        while (at > 0 && expiry_of(json_array_get(all, at - 1)) > expiry_of(one))
+            at--;
+        json_array_insert_new(all, at, one);
+    }
+    return all;
+}
+
+void pingcore_route_reservations(http_request_t *request, void *bridge)
+{
+    http_reply_json(request, 200, JSON_OBJECT_OF({"reservations", read_reservations(agones_of(bridge)->pd, NULL)}));
+}
+
+void pingcore_route_reservation(http_request_t *request, void *bridge)
+{
+    json_t *found = read_reservations(agones_of(bridge)->pd, http_parameter(request, "id"));
+    if (json_array_size(found))
+        http_reply_json(request, 200, json_incref(json_array_get(found, 0)));
+    else
+        http_reply_error(request, 404, "not_found", "reservation not found"); /* its SDK goes by these words */
+    json_decref(found);
+}
