@@ -115,6 +115,16 @@ void board_clear_row(board_t *board, paddock_board_table_t table, uint32_t row)
     pdk_store32(&pdk_board_state(view)->high_water[section], rows);
 }
 
+void board_prefetch_counters(const board_t *board, uint32_t row)
+{
+    const pdk_view_t *view = &board->edition.view;
+    if (row >= pdk_count(view, PADDOCK_BOARD_SERVERS))
+        return;
+    const pdk_row_t *found = pdk_record(view, PADDOCK_BOARD_SERVERS, row);
+    __builtin_prefetch(found);
+    __builtin_prefetch((const char *)(found + 1) + offsetof(paddock_board_server_t, counters));
+}
+
 void board_set_counters(board_t *board, uint32_t row, const paddock_counter_value_t *counters, uint32_t count)
 {
     const size_t offset = offsetof(paddock_board_server_t, counters);

@@ -52,6 +52,7 @@ bool board_get_upstream(const board_t *board, uint32_t row, paddock_board_upstre
 
 /* Changes only the counters of a server row, and writes nothing if they are the same. */
 void board_set_counters(board_t *board, uint32_t row, const paddock_counter_value_t *counters, uint32_t count);
+void board_prefetch_counters(const board_t *board, uint32_t row);
 
 /* Gives the event its sequence, which it returns, and the time if that is 0. */
 uint64_t board_add_event(board_t *board, const paddock_board_event_t *event);

@@ -270,6 +270,14 @@ void cell_destroy(cell_t *cell)
 
 /* ---- Reading */
 
+void cell_prefetch_pulse(const cell_t *cell)
+{
+    if (!cell->view.memory)
+        return;
+    __builtin_prefetch(cell_record(cell, PDK_CELL_PULSE, 0));
+    __builtin_prefetch(cell_record(cell, PDK_CELL_COUNTERS, 0));
+}
+
 cell_pulse_t cell_read_pulse(cell_t *cell)
 {
     const cell_pulse_t damaged = {.damaged = true};

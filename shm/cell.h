@@ -90,6 +90,9 @@ void cell_install_guard(void);
 /* Three loads from one cache line. */
 cell_pulse_t cell_read_pulse(cell_t *cell);
 
+/* Starts fetching the pulse and the first counters. It cannot fault. */
+void cell_prefetch_pulse(const cell_t *cell);
+
 /* Lets the game ring again, so read the slots after it. One system call. */
 cell_requests_t cell_read_requests(cell_t *cell);
 

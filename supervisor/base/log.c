@@ -197,6 +197,13 @@ static const char *printable_field(char target[LOG_FIELD_MAX_BYTES], const char 
     return target;
 }
 
+static bool is_held;
+
+void log_hold(bool held)
+{
+    is_held = held;
+}
+
 void log_with(log_level_t level, const log_fields_t *fields, const char *format, ...)
 {
     if (level == LOG_LEVEL_DEBUG && !log_debug_enabled)
@@ -216,7 +223,7 @@ void log_with(log_level_t level, const log_fields_t *fields, const char *format,
         printable.allocation = printable_field(values[2], fields->allocation);
         printable.event = printable_field(values[3], fields->event);
     }
-    bool had_room = log_flush();
+    bool had_room = !(is_held && backlog.end - backlog.start < sizeof backlog.bytes / 2) && log_flush();
     if (!enqueue(level, &printable, message))
         dropped_lines++;
     if (had_room)

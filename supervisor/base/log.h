@@ -39,6 +39,9 @@ __attribute__((format(printf, 3, 4))) void log_with(log_level_t level, const log
 /* Writes what the reader now takes; call it from a timer. True when nothing is left, which costs no system call. */
 bool log_flush(void);
 
+/* While it is held, lines wait for log_flush, so that writing them delays nothing that is urgent. */
+void log_hold(bool held);
+
 /* Before an exit or an exec: waits at most this long for the backlog to go. */
 void log_drain(int timeout_ms);
 

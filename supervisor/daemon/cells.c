@@ -11,6 +11,7 @@
 
 enum {
     RINGS_PER_WAKE = 64,
+    SAMPLE_BATCH = 32,
     BEATS_PER_DEADLINE = 4,
     SLOWEST_BEAT_MS = 5000,
     LIST_VALUE_BYTES = 64, /* the sheet's allowance for each, on average */
@@ -149,20 +150,38 @@ void cells_on_doorbell(evutil_socket_t fd, short what, void *context)
     }
 }
 
+static void sample(process_t *process, int64_t watched_ms, int64_t now_ms)
+{
+    daemon_t *daemon = process->daemon;
+    const cell_pulse_t pulse = cell_read_pulse(&process->cell);
+    paddock_counter_value_t counters[PADDOCK_MAX_COUNTERS];
+    const uint32_t count = cell_read_counters(&process->cell, counters);
+    if (count)
+        board_set_counters(daemon->board, process->server->attachment.row - 1, counters, count);
+    core_sample(daemon->core, process->server, &(pulse_t){pulse.beat, pulse.request_sequence, pulse.damaged},
+                watched_ms, now_ms);
+}
+
 void cells_sample(daemon_t *daemon, int64_t now_ms)
 {
     /* A longer gap means that the supervisor, and perhaps the whole machine, stood still. */
     const int64_t gap_ms = now_ms - daemon->sampled_ms;
     const int64_t watched_ms = gap_ms <= (int64_t)2 * TICK_MS ? gap_ms : TICK_MS;
     daemon->sampled_ms = now_ms;
-    list_for_each (node, &daemon->running) {
-        process_t *process = container_of(node, process_t, in_daemon);
-        const cell_pulse_t pulse = cell_read_pulse(&process->cell);
-        paddock_counter_value_t counters[PADDOCK_MAX_COUNTERS];
-        const uint32_t count = cell_read_counters(&process->cell, counters);
-        if (count)
-            board_set_counters(daemon->board, process->server->attachment.row - 1, counters, count);
-        core_sample(daemon->core, process->server, &(pulse_t){pulse.beat, pulse.request_sequence, pulse.damaged},
-                    watched_ms, now_ms);
+    /* A pass is all cache misses, so those of a batch are started together. */
+    for (list_t *node = daemon->running.next; node != &daemon->running;) {
+        process_t *batch[SAMPLE_BATCH];
+        size_t count = 0;
+        for (; count < SAMPLE_BATCH && node != &daemon->running; node = node->next) {
+            process_t *process = batch[count++] = container_of(node, process_t, in_daemon);
+            __builtin_prefetch(process->server);
+            __builtin_prefetch(&process->cell.news);
+        }
+        for (size_t i = 0; i < count; i++) {
+            cell_prefetch_pulse(&batch[i]->cell);
+            board_prefetch_counters(daemon->board, batch[i]->server->attachment.row - 1);
+        }
+        for (size_t i = 0; i < count; i++)
+            sample(batch[i], watched_ms, now_ms);
     }
 }

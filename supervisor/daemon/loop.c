@@ -43,7 +43,6 @@ static void tick(daemon_t *daemon)
     configs_drop_unused(daemon);
     cgroups_tend(daemon->cgroups);
     notify_flush(daemon->notifier);
-    log_flush();
 }
 
 static void tend_logs(daemon_t *daemon)
@@ -151,6 +150,7 @@ static void turn(daemon_t *daemon)
     const uint64_t offers = daemon->core->offers;
     const int64_t step_ms = core_step(daemon->core, now_ms);
     const int64_t next_ms = line_ms != NEVER && offers != daemon->core->offers ? now_ms : sooner(step_ms, line_ms);
+    log_flush();
     receivers_note_news(daemon);
     if (daemon->core->stopping)
         service_report_stopping(daemon, now_ms);
@@ -174,8 +174,10 @@ void loop_run(daemon_t *daemon)
     timer_start(daemon->logs_timer, TICK_MS);
     if (notify_watchdog_interval_ms())
         timer_start(daemon->watchdog_timer, notify_watchdog_interval_ms());
+    log_hold(true);
     while (daemon->ending == ENDING_NONE)
         turn(daemon);
+    log_hold(false);
     /* So that the answers that have been given leave, and the last events. */
     if (daemon->api.streams)
         event_streams_flush(daemon->api.streams);

@@ -12,7 +12,8 @@
 #include <unistd.h>
 
 enum {
-    MEMORY_CHECK_MS = 20
+    MEMORY_CHECK_MS = 20,
+    FASTEST_GROWTH_BYTES_PER_MS = 8 << 20, /* a reading is trusted for as long as this would take to use its room */
 };
 
 static bool has_capability(unsigned capability)
@@ -134,7 +135,9 @@ bool resources_memory_is_short(void *context)
     daemon_t *daemon = context;
     const uint64_t least = daemon->core->spec.min_free_memory_bytes;
     const int64_t now_ms = clock_monotonic_ms();
-    if (least && now_ms - daemon->memory_checked_ms >= MEMORY_CHECK_MS) {
+    const uint64_t room = daemon->available_memory > least ? daemon->available_memory - least : 0;
+    if (least &&
+        (uint64_t)(now_ms - daemon->memory_checked_ms) >= MEMORY_CHECK_MS + room / FASTEST_GROWTH_BYTES_PER_MS) {
         daemon->memory_checked_ms = now_ms;
         if (process_available_memory(&daemon->available_memory) < 0)
             daemon->available_memory = UINT64_MAX;

@@ -56,8 +56,8 @@ typedef struct {
 typedef struct {
     list_t in_daemon; /* running or dead */
     server_t *server; /* NULL once dead */
-    cell_t cell;
     daemon_t *daemon;
+    cell_t cell;
     stored_process_t *stored; /* in the ledger */
     ledger_handle_t record;
     pid_t pid;      /* 0 if it is not known to have run */

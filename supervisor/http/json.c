@@ -152,14 +152,33 @@ json_t *json_error_object(const char *code, const char *message)
     return json_pack("{s:{s:s,s:o}}", "error", "code", code, "message", json_printable(message));
 }
 
-static int append_piece(const char *piece, size_t length, void *output)
+/* jansson writes a few bytes at a time, and each addition to an evbuffer has a cost. */
+typedef struct {
+    struct evbuffer *output;
+    size_t length;
+    char bytes[2048];
+} gathering_t;
+
+static int append_piece(const char *bytes, size_t length, void *context)
 {
-    return evbuffer_add(output, piece, length);
+    gathering_t *gathering = context;
+    if (length > sizeof gathering->bytes - gathering->length) {
+        const int result = evbuffer_add(gathering->output, gathering->bytes, gathering->length);
+        gathering->length = 0;
+        return result < 0 ? result : evbuffer_add(gathering->output, bytes, length);
+    }
+    memcpy(gathering->bytes + gathering->length, bytes, length);
+    gathering->length += length;
+    return 0;
 }
 
 int json_append_line(struct evbuffer *output, const json_t *value)
 {
-    if (json_dump_callback(value, append_piece, output, JSON_COMPACT | JSON_ENCODE_ANY) < 0)
+    gathering_t gathering;
+    gathering.output = output;
+    gathering.length = 0;
+    if (json_dump_callback(value, append_piece, &gathering, JSON_COMPACT | JSON_ENCODE_ANY) < 0 ||
+        append_piece("\n", 1, &gathering) < 0)
         return -1;
-    return evbuffer_add(output, "\n", 1);
+    return evbuffer_add(output, gathering.bytes, gathering.length);
 }

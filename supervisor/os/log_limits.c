@@ -395,6 +395,8 @@ int log_limits_tend(log_limits_t *limits, int64_t now_ms)
     int64_t pause_ms = next ? next->due_ms - now_ms : LONGEST_PAUSE_MS;
     if (limits->work <= 0 || pause_ms < 1)
         return 1;
+    if (next && next->lane != LANE_FASTEST && pause_ms < lane_period_ms[LANE_FASTEST])
+        return lane_period_ms[LANE_FASTEST]; /* so that quiet logs share a wake-up */
     return pause_ms < LONGEST_PAUSE_MS ? (int)pause_ms : LONGEST_PAUSE_MS;
 }
 
