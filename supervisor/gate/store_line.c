@@ -6,8 +6,8 @@
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/queue.h>
 
-#include "base/list.h"
 #include "base/text.h"
 #include "http/address.h"
 #include "http/lookup.h"
@@ -17,8 +17,8 @@ enum {
     LONGEST_PAUSE_MS = 800,
 };
 
-typedef struct {
-    list_t link;
+typedef struct command {
+    STAILQ_ENTRY(command) link;
     store_line_reply_t *done;
     void *context;
 } command_t;
@@ -37,10 +37,19 @@ struct store_line {
 
     struct bufferevent *socket;
     redisReader *reader;
-    list_t commands;
+    STAILQ_HEAD(, command) commands;
     bool connected;
     int silent_s; /* since the dial or the ping that is unanswered; -1 if there is none */
 };
+
+static void answer_oldest(store_line_t *line, const redisReply *reply)
+{
+    command_t *command = STAILQ_FIRST(&line->commands);
+    STAILQ_REMOVE_HEAD(&line->commands, link);
+    if (command->done)
+        command->done(command->context, reply);
+    free(command);
+}
 
 static void hang_up(store_line_t *line)
 {
@@ -51,13 +60,8 @@ static void hang_up(store_line_t *line)
     line->socket = NULL;
     line->reader = NULL;
     evtimer_del(line->pulse);
-    list_for_each_safe (node, &line->commands) {
-        command_t *command = container_of(node, command_t, link);
-        if (command->done)
-            command->done(command->context, NULL);
-        free(command);
-    }
-    list_init(&line->commands);
+    while (!STAILQ_EMPTY(&line->commands))
+        answer_oldest(line, NULL);
 }
 
 static void lose(store_line_t *line, const char *cause)
@@ -91,7 +95,7 @@ void store_line_send(store_line_t *line, const char **words, size_t count, store
     command_t *command = length > 0 ? malloc(sizeof *command) : NULL;
     if (command && bufferevent_write(line->socket, bytes, (size_t)length) == 0) {
         *command = (command_t){.done = done, .context = context};
-        list_append(&line->commands, &command->link);
+        STAILQ_INSERT_TAIL(&line->commands, command, link);
     } else {
         free(command);
         if (done)
@@ -110,14 +114,10 @@ static void dispatch(store_line_t *line, const redisReply *reply)
 {
     if (line->owner->message && is_message(reply)) {
         line->owner->message(line->context, reply->element[2]->str, reply->element[2]->len);
-    } else if (list_is_empty(&line->commands)) {
+    } else if (STAILQ_EMPTY(&line->commands)) {
         lose(line, "it answered what was not asked");
     } else {
-        command_t *command = container_of(line->commands.next, command_t, link);
-        list_remove(&command->link);
-        if (command->done)
-            command->done(command->context, reply);
-        free(command);
+        answer_oldest(line, reply);
     }
 }
 
@@ -245,7 +245,7 @@ store_line_t *store_line_new(struct event_base *base, const store_url_t *url, co
     if (!line)
         return NULL;
     *line = (store_line_t){.base = base, .url = url, .owner = owner, .context = context, .pause_ms = FIRST_PAUSE_MS};
-    list_init(&line->commands);
+    STAILQ_INIT(&line->commands);
     line->redial = evtimer_new(base, on_redial, line);
     line->pulse = event_new(base, -1, EV_PERSIST, on_pulse, line);
     if (line->redial && line->pulse && evtimer_add(line->redial, &(struct timeval){0}) == 0)

@@ -44,6 +44,8 @@ static void become_redis(const char *unpacked, const char *settings_path)
     snprintf(path, sizeof path, "%s/redis-server/usr/bin/redis-server", unpacked);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     execl(path, path, settings_path, NULL);
+    /* That is a link into redis-tools, which is not unpacked where it is installed. */
+    execl("/usr/bin/redis-check-rdb", "redis-server", settings_path, NULL);
     perror(path);
     _exit(127);
 }
@@ -59,8 +61,7 @@ void rig_start_redis(const char *settings)
     snprintf(path, sizeof path, "%s/redis.conf", rig.folder);
     FILE *file = fopen(path, "we");
     assert_non_null(file);
-    fprintf(file, "bind %s\nport %s\ndir %s\nlogfile redis.log\nsave \"\"\nprotected-mode no\n", rig.host, rig.port,
-            rig.folder);
+    fprintf(file, "bind %s\nport %s\ndir %s\nlogfile redis.log\nsave \"\"\n", rig.host, rig.port, rig.folder);
     fprintf(file, "%s\n", settings);
     fclose(file);
     rig.redis = fork();

@@ -104,6 +104,21 @@ static void the_file_is_private_and_for_one_gate(void **state)
     rig_put("a", "2", 0);
 }
 
+static void a_backup_of_a_running_gate_can_be_restored(void **state)
+{
+    (void)state;
+    rig_put("a", "1", 0);
+    char backup[128], sql[160];
+    snprintf(backup, sizeof backup, "%s/backup", rig.folder);
+    snprintf(sql, sizeof sql, "VACUUM INTO '%s'", backup);
+    run_sql(sql);
+    rig_put("a", "2", 0);
+    rig_close(&rig.store);
+    assert_int_equal(rename(backup, file_path()), 0);
+    rig_reopen();
+    assert_string_equal(rig_get("a")->text, "a=1");
+}
+
 static void a_file_of_the_first_release_opens(void **state)
 {
     (void)state;
@@ -246,6 +261,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         rig_test(rig_sqlite, the_file_is_private_and_for_one_gate),
+        rig_test(rig_sqlite, a_backup_of_a_running_gate_can_be_restored),
         rig_test(rig_bare, a_file_of_the_first_release_opens),
         rig_test(rig_bare, newer_and_foreign_files_are_left_alone),
         rig_test(rig_sqlite, damaged_files_are_left_alone),
