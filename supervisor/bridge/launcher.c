@@ -51,7 +51,7 @@ static void fill_in_port(char **texts, const char *port)
         for (char *mark = strstr(*texts, PORT_MARK); mark; mark = strstr(mark + length, PORT_MARK)) {
             const char *rest = mark + strlen(PORT_MARK);
             const size_t kept = strlen(rest);
-            char *moved = memmove(mempcpy(mark, port, length), rest, kept);
+            char *moved = memmove(mempcpy(mark, port, length), rest, kept + 1);
             memset(moved + kept, 0, strlen(PORT_MARK) - length + 1);
         }
     }

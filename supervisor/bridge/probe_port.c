@@ -132,7 +132,8 @@ static bool game_has_a_socket(search_t *search, probe_t *probe)
 
 static void begin(probe_t *probe)
 {
-    static const char *const tables[] = {"/proc/net/udp", "/proc/net/udp6", "/proc/net/tcp", "/proc/net/tcp6"};
+    static const char *const tables[] = {"/proc/self/net/udp", "/proc/self/net/udp6", "/proc/self/net/tcp",
+                                         "/proc/self/net/tcp6"};
     if (probe->bound.inode && socket_behind(probe->bound.link) == probe->bound.inode) {
         probe_pass(probe);
         return;

@@ -86,11 +86,12 @@ bool read_workdir(reader_t *reader, const field_t *field, const node_t *value, v
 static bool make_room(reader_t *reader, const field_t *field, const node_t *value, command_t *command, size_t count)
 {
     if (count == 0)
-        return reader_expected(reader, field, &(node_t){.at = value->at, .text = ""}, "a program and its arguments");
-    if (count > CONFIG_MAX_WORDS)
-        return reader_refuse(reader, value, "%zu words pass the limit of %d for a command; move some to a file", count,
-                             CONFIG_MAX_WORDS);
-    command->words = arena_array(reader->arena, count + 1, sizeof *command->words);
+        reader_expected(reader, field, &(node_t){.at = value->at, .text = ""}, "a program and its arguments");
+    else if (count > CONFIG_MAX_WORDS)
+        reader_refuse(reader, value, "%zu words pass the limit of %d for a command; move some to a file", count,
+                      CONFIG_MAX_WORDS);
+    else
+        command->words = arena_array(reader->arena, count + 1, sizeof *command->words);
     return command->words != NULL;
 }
 

@@ -124,6 +124,7 @@ static int spawn(process_t *process, setting_t *setting, problem_t *problem)
         .environment = (const char *const *)launch->envp,
         .workdir = launch->workdir,
         .log_path = setting->log,
+        .log_is_readable = spec->bridged,
         .output_descriptor = process->journal_fd,
         .stdin_path = setting->console,
         .cell_path = cell.text,

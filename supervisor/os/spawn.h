@@ -36,6 +36,7 @@ typedef struct {
     const char *const *environment; /* all of it, ending in NULL */
     const char *workdir;            /* entered as `user` */
     const char *log_path;           /* stdout and stderr, appended to, mode 0640; its folder must exist */
+    bool log_is_readable;           /* through the child's own descriptor */
     int output_descriptor;          /* if above 0, used in place of log_path; keep it open while SPAWN_PENDING */
     const char *stdin_path;         /* a FIFO, made with mode 0600; without one, /dev/null (as for the output) */
     const char *cell_path;          /* opened for reading and writing as SPAWN_CELL_DESCRIPTOR */

@@ -103,8 +103,8 @@ UNINSTRUMENTED static long open_log(const spawn_child_t *child)
 {
     if (!child->plan.log_path)
         return open_file("/dev/null", O_WRONLY);
-    /* A bridge reads it, for `ready.log`. */
-    long log = open_file(child->plan.log_path, O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW);
+    const int access = child->plan.log_is_readable ? O_RDWR : O_WRONLY;
+    long log = open_file(child->plan.log_path, access | O_APPEND | O_CREAT | O_NOFOLLOW);
     if (log >= 0 && child->mends_log_mode)
         raw_syscall(SYS_fchmod, log, LOG_MODE);
     if (log >= 0 && child->log_acl.header.a_version) /* without ACLs, the game has only its descriptors */

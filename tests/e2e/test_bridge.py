@@ -275,6 +275,15 @@ def test_a_terminal_carries_console_lines_and_outlasts_a_worker(supervisor):
     assert b"\r" not in log and b"xxx" not in log
 
 
+@pytest.mark.parametrize("sdk", ["agones", "gsdk"])
+def test_every_dialect_can_have_a_terminal(supervisor, sdk):
+    supervisor.start({"arena": plain("say('terminal', *map(os.isatty, range(3)))", sdk=sdk, tty=True,
+                                     timeouts={"stop": "100ms"})})
+    [server] = supervisor.wait_until(supervisor.servers, "a server")
+    assert supervisor.wait_log(server, "terminal") == "True True True"
+    supervisor.tell(server, "pass")
+
+
 def test_last_words_get_through_a_terminal(supervisor):
     [server] = supervisor.run({"arena": bridged(tty=True, env={"HOME": "$PADDOCK_DATA_DIR"})})
     supervisor.console(server, "say(*(f'\\nline {i}' for i in range(20000))); os._exit(3)")

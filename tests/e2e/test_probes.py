@@ -1,12 +1,13 @@
 """`ready`, `health`, `players` and `end_when_empty`, for games with no SDK."""
 import os
+import shutil
 import signal
 import socket
 
 import pytest
 
-from support import alive, holds_for
-from support.plain import exit_of, plain, worker_of
+from support import BUILD, PADDOCK, alive, holds_for
+from support.plain import PLAIN_GAME, exit_of, plain, worker_of
 
 EXCHANGE = {"port": "game", "send": "ping", "expect": "said ping"}
 QUICK = {"every": "100ms", "timeout": "200ms"}
@@ -127,6 +128,17 @@ def test_a_logs_text_is_health_only_while_it_keeps_coming(supervisor):
                                               timeouts={"heartbeat": "1s"})})
     holds_for(1.5, lambda: supervisor.tell(server, "say('tick')") == 0 and supervisor.state(server) == "ready")
     assert "health.log failed for 1s: not printed" in exit_of(supervisor, server)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can run a game as another user")
+def test_a_game_of_another_user_is_probed_too(supervisor):
+    program = shutil.copy(PADDOCK, supervisor.root)  # where that user can reach the bridge
+    shutil.copy(BUILD / "paddock-bridge", supervisor.root)
+    game = shutil.copy(PLAIN_GAME[-1], supervisor.root)
+    fleet = plain(command=[*PLAIN_GAME[:-1], game, "bind('game')"], user="nobody", tty=True,
+                  ready={"log": "started ", "port": "game", "command": "true"})
+    [server] = supervisor.run({"arena": fleet}, program=program)
+    assert os.stat(f"/proc/{worker_of(supervisor, server)}").st_uid != 0
 
 
 def test_players_are_counted(supervisor):
