@@ -192,6 +192,8 @@ static const field_t root_fields[] = {
     {"regions", read_regions, .fields = region_fields, .max = 64, .example = "{eu: {ping: https://eu.example/}}"},
     {"queues", read_queues, .fields = queue_fields, .max = 256, .example = "{rush: {fleet: arena, size: 4}}"},
     {"hold", read_needed_duration, MEMBER(gate_config_t, hold_ms), .min = 100, .max = HOUR_MS, .preset = "60s"},
+    {"lobby_timeout", read_needed_duration, MEMBER(gate_config_t, lobby_timeout_ms), .min = 500, .max = HOUR_MS,
+     .preset = "60s"},
     {"limits", read_section, MEMBER(gate_config_t, limits), .fields = limit_fields},
     {0},
 };

@@ -24,6 +24,7 @@ typedef struct {
     struct catalog *catalog;
     struct hosts *hosts;
     struct seating *seating;
+    struct backends *backends;
     struct streams *streams;
     struct matchmaker *matchmaker;
     struct errands *errands;

@@ -1,0 +1,22 @@
+/* One commit to the store, gathered piece by piece, with the hints that go out once it has happened. */
+#pragma once
+
+#include "gate/gate.h"
+#include "gate/store.h"
+
+/* Start from {0}. */
+typedef struct {
+    store_write_t *writes;
+    size_t count, capacity;
+    json_t *kept;  /* what `writes` point into */
+    json_t *hints; /* [[player, hint]] */
+    bool has_failed;
+} batch_t;
+
+/* Each copies its text and takes over its JSON, which may be the NULL of a failure: the commit then fails whole. */
+void batch_put(batch_t *batch, store_key_t key, uint64_t expected, json_t *value, int64_t lifetime_ms);
+void batch_remove(batch_t *batch, store_key_t key, uint64_t expected);
+void batch_hint(batch_t *batch, const char *player, json_t *hint);
+
+/* Empties the batch. If memory ran out, `done` gets STORE_DOWN before this returns. */
+void batch_commit(batch_t *batch, gate_t *gate, store_done_t *done, void *context);
