@@ -5,7 +5,6 @@
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
-#include <event2/http.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <nghttp2/nghttp2.h>
@@ -108,15 +107,16 @@ static void begin_answer(stream_t *stream)
 
 static void refuse(stream_t *stream, grpc_code_t code, const char *message)
 {
-    char number[8], printable[1024];
+    char number[8], encoded[3 * sizeof(problem_t)] = "", *end = encoded;
     snprintf(number, sizeof number, "%d", code);
-    text_make_printable(printable, sizeof printable, message, strlen(message), "");
-    char *encoded = agones_must(evhttp_encode_uri(printable));
+    /* No more than gRPC demands, since Node's decoder leaves encoded punctuation as it is. */
+    for (const uint8_t *byte = (const uint8_t *)message; *byte; byte++)
+        end += snprintf(
+            end, 4, *byte < ' ' || *byte > '~' || *byte == '%' || (*byte == ' ' && !byte[1]) ? "%%%02X" : "%c", *byte);
     const nghttp2_nv headers[] = {header(":status", "200"), header("content-type", "application/grpc"),
                                   header("grpc-status", number), header("grpc-message", encoded)};
     stream->is_answered = true;
     nghttp2_submit_response(stream->connection->session, stream->id, headers, COUNT_OF(headers), NULL);
-    free(encoded);
 }
 
 static void queue_message(stream_t *stream, const ProtobufCMessage *message)

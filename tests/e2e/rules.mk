@@ -9,6 +9,9 @@ E2E_NEEDS += $(UNPACKED)/prometheus
 PACKAGES_test-e2e += chromium curl fonts-dejavu-core
 E2E_NEEDS += $(UNPACKED)/redis-server
 PACKAGES_test-e2e += python3-websocket python3-jwt python3-cryptography
+E2E_NEEDS += $(UNPACKED)/agones-sdk
+# Other builds of nodejs bring their own npm, and conflict with Debian's.
+PACKAGES_test-e2e += nodejs $(if $(shell command -v npm),,npm)
 PACKAGES_test += $(PACKAGES_test-e2e)
 
 # E2E is pytest's arguments, as in `make test-e2e E2E='tests/e2e/test_reload.py -k count'`.
@@ -19,6 +22,11 @@ E2E_WORKERS ?= 4
 $(BUILD)/tests/e2e/%: $(BUILD)/obj/tests/e2e/%.o
 	@mkdir -p $(@D)
 	$(LINK) $^ -o $@
+
+$(UNPACKED)/agones-sdk: tests/e2e/agones/package.json tests/e2e/agones/package-lock.json
+	rm -rf $@ $@.new && mkdir -p $@.new && cp $^ $@.new
+	cd $@.new && npm ci --ignore-scripts --no-audit --no-fund --no-update-notifier --loglevel=error
+	mv $@.new $@
 
 .PHONY: test-e2e
 test: test-e2e
