@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "http/internal.h"
-#include "http/json.h"
+#include "http/refusal.h"
 
 enum {
     GRACE_MS = 1000 /* to show a token, to ask on a surplus connection, and to take a dismissal */
@@ -40,13 +40,8 @@ static void dismiss(connection_t *connection, const char *status, const char *co
     connection->is_dismissed = true;
     bufferevent_setcb(connection->stream, NULL, on_flushed, on_broken, connection->evcon);
     bufferevent_disable(connection->stream, EV_READ);
-    json_t *body = json_error_object(code, message);
-    evbuffer_add_printf(output,
-                        "HTTP/1.1 %s\r\nConnection: close\r\nContent-Type: application/json\r\n"
-                        "Content-Length: %zu\r\n\r\n",
-                        status, json_dumpb(body, NULL, 0, JSON_COMPACT) + 1);
-    json_append_line(output, body);
-    json_decref(body);
+    evbuffer_add_printf(output, "HTTP/1.1 %s\r\n", status);
+    refusal_write(output, code, message);
     bufferevent_enable(connection->stream, EV_WRITE);
     set_deadline(connection, GRACE_MS);
 }

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "http/internal.h"
+#include "http/refusal.h"
 
 enum {
     SURPLUS_CONNECTIONS = 64, /* accepted past the limit to be refused in words; later ones wait in the backlog */
@@ -85,6 +86,7 @@ static void on_close(struct evhttp_connection *evcon, void *context)
     connection_t *connection = context;
     connection->server->by_fd[connection->fd] = NULL;
     evbuffer_remove_cb(bufferevent_get_input(connection->stream), on_input, connection);
+    evbuffer_remove_cb(bufferevent_get_output(connection->stream), refusal_reword, connection);
     patience_end(connection);
     request_abandon(&connection->request);
     forget_connection(connection);
@@ -111,7 +113,8 @@ static void adopt(connection_t *connection)
     bufferevent_getcb(connection->stream, NULL, NULL, NULL, &evcon);
     connection->fd = bufferevent_getfd(connection->stream);
     if (evcon && connection->fd >= 0 && make_room_for_fd(server, (size_t)connection->fd) &&
-        evbuffer_add_cb(bufferevent_get_input(connection->stream), on_input, connection)) {
+        evbuffer_add_cb(bufferevent_get_input(connection->stream), on_input, connection) &&
+        evbuffer_add_cb(bufferevent_get_output(connection->stream), refusal_reword, connection)) {
         server->by_fd[connection->fd] = connection;
         connection->evcon = evcon;
         evhttp_connection_set_closecb(evcon, on_close, connection);

@@ -157,6 +157,7 @@ def test_tls_and_client_certificates_change_on_reload(host):
         assert plain.recv(4096) == b""
     assert curl(url, host.token, "--cacert", first.path).status == 200
     assert curl(f"{host.url}/healthz").status == 0
+    assert curl(url, host.token, "--cacert", first.path, "--request", "TRACE").refusal == (501, "method_not_allowed")
 
     host.reload(tls=second.section)
     assert [curl(url, host.token, "--cacert", trusted.path).status for trusted in (first, second)] == [0, 200]
@@ -220,8 +221,23 @@ def test_slow_idle_and_malformed_callers_get_an_answer(host):
         assert idle.recv(4096) == b""
     large = host.supervisor.root / "large"
     large.write_text(" " * 300_000)
-    assert curl(f"{host.url}/v1/allocations", host.token, "--data-binary", f"@{large}").status == 413
-    assert curl(f"{host.url}/healthz", None, "--header", "X-Large: " + "x" * 40_000).status == 400
+    assert curl(f"{host.url}/v1/allocations", host.token, "--data-binary", f"@{large}").refusal == (413, "too_large")
+    assert curl(f"{host.url}/healthz", None, "--header", "X-Large: " + "x" * 40_000).refusal == (400, "invalid_request")
+
+
+@pytest.mark.parametrize("sent, status, code", [
+    ("hello\r\n\r\n", 400, "invalid_request"),
+    ("GET /healthz HTTP/1.1\r\n\r\nGET /healthz HTTP/1.0\r\nno colon\r\n\r\n", 400, "invalid_request"),
+    ("POST /v1/allocations HTTP/1.1\r\nContent-Length: x\r\n\r\n", 400, "invalid_request"),
+    ("POST /v1/allocations HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\nfffff\r\n", 413, "too_large"),
+    ("POST /v1/allocations HTTP/1.1\r\nExpect: more\r\nContent-Length: 2\r\n\r\n", 417, "invalid_request"),
+    ("TRACE / HTTP/1.1\r\n\r\n", 501, "method_not_allowed"),
+])
+def test_a_request_that_reaches_no_route_gets_a_json_error(host, sent, status, code):
+    host.run()
+    head, _, body = read_all(host.connect(sent)).rpartition("\r\n\r\n")
+    assert f" {status} " in head and head.endswith(f"application/json\r\nContent-Length: {len(body)}")
+    assert json.loads(body)["error"]["code"] == code
 
 
 def test_connections_without_a_token_give_way(host):
