@@ -290,6 +290,9 @@ PADDOCK_API int paddock_admit(paddock_t *pd, const paddock_join_t *join, paddock
 PADDOCK_API int paddock_refuse(paddock_t *pd);
 PADDOCK_API int64_t paddock_refusals(const paddock_t *pd, int refusal);
 
+/* One word for logs and protocols, as "expired" for PADDOCK_REFUSED_EXPIRED. "error" for what is not a refusal. */
+PADDOCK_API const char *paddock_refusal_name(int refusal);
+
 /* The connection is lost: the player is away, and keeps the seat for the fleet's reconnect window. Leaving frees the
  * seat, and so does a kick, after which the player is told so. Each is PADDOCK_ERROR_UNKNOWN if the seat has moved on.
  */
@@ -368,7 +371,8 @@ typedef struct {
     char cgroup[1024];
     char listen[64];          /* api.listen, or "" */
     char listen_problem[256]; /* why nothing listens there, or "" */
-    char spare[1172];
+    uint32_t config_refused;  /* the file was refused, and the last good one is in force */
+    char spare[1168];
 } paddock_board_host_t;
 
 typedef struct {
@@ -1592,6 +1596,15 @@ static inline const char *pdk_refusal_text(int refusal)
     return kind < sizeof texts / sizeof texts[0] ? texts[kind] : "unknown error";
 }
 
+PADDOCK_API const char *paddock_refusal_name(int refusal)
+{
+    static const char *const names[] = {"malformed", "unknown", "other_server", "expired",  "used",
+                                        "duplicate", "full",    "stopping",     "protocol", "content",
+                                        "by_game",   "kicked",  "no_match"};
+    const unsigned kind = (unsigned)PADDOCK_REFUSED_MALFORMED - (unsigned)refusal;
+    return kind < sizeof names / sizeof names[0] ? names[kind] : "error";
+}
+
 PADDOCK_API const char *paddock_strerror(int error)
 {
     switch (error) {
@@ -2723,7 +2736,8 @@ PADDOCK_API int paddock_seat(const paddock_t *pd, int slot, int seat, paddock_ad
     paddock_admission_t found;
     while (!pdk_view_seat(pd, (uint32_t)slot, (uint32_t)seat, &view, &found))
         continue;
-    if (found.state > PADDOCK_SEAT_AWAY || view.slot_generation != paddock_slot_generation(view.slot_word))
+    if (found.state > PADDOCK_SEAT_AWAY || view.slot_generation != paddock_slot_generation(view.slot_word) ||
+        paddock_slot_state(view.slot_word) == PADDOCK_SLOT_ENDED)
         memset(&found, 0, sizeof found);
     if (admission)
         pdk_hand_over(admission, &found);

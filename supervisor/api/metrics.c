@@ -126,21 +126,12 @@ static void write_seats(exposition_t *out, const subject_t *subject, const char 
     expose_sample(out, LABELS("state", "taken"), seating->taken);
 }
 
-#define REASON(refusal) [PADDOCK_REFUSED_MALFORMED - PADDOCK_REFUSED_##refusal]
-
 static void write_admission_refusals(exposition_t *out, const subject_t *subject, const char *field)
 {
-    static const char *const reasons[] = {
-        REASON(MALFORMED) = "malformed", REASON(UNKNOWN) = "unknown",   REASON(OTHER_SERVER) = "other_server",
-        REASON(EXPIRED) = "expired",     REASON(USED) = "used",         REASON(DUPLICATE) = "duplicate",
-        REASON(FULL) = "full",           REASON(STOPPING) = "stopping", REASON(PROTOCOL) = "protocol",
-        REASON(CONTENT) = "content",     REASON(BY_GAME) = "by_game",   REASON(KICKED) = "kicked",
-        REASON(NO_MATCH) = "no_match",
-    };
     (void)field;
     const uint64_t *counts = subject->api->services->admission_refusals(subject->fleet);
-    for (size_t i = 0; has_seats(subject->fleet) && i < COUNT_OF(reasons); i++)
-        expose_sample(out, LABELS("reason", reasons[i]), (double)counts[i]);
+    for (int i = 0; has_seats(subject->fleet) && i <= PADDOCK_REFUSED_MALFORMED - PADDOCK_REFUSED_NO_MATCH; i++)
+        expose_sample(out, LABELS("reason", paddock_refusal_name(PADDOCK_REFUSED_MALFORMED - i)), (double)counts[i]);
 }
 
 static const family_t fleet_families[] = {

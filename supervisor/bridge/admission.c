@@ -6,15 +6,6 @@
 
 #include <inttypes.h>
 
-static const char *refusal_code(int refusal)
-{
-    static const char *const codes[] = {"malformed", "unknown", "other_server", "expired",  "used",
-                                        "duplicate", "full",    "stopping",     "protocol", "content",
-                                        "by_game",   "kicked",  "no_match"};
-    const unsigned kind = (unsigned)(PADDOCK_REFUSED_MALFORMED - refusal);
-    return kind < COUNT_OF(codes) ? codes[kind] : "unavailable";
-}
-
 static void route_admit(http_request_t *request, void *context)
 {
     bridge_t *bridge = context;
@@ -37,7 +28,7 @@ static void route_admit(http_request_t *request, void *context)
     paddock_admission_t admission;
     const int result = paddock_admit(&bridge->pd, &join, &admission);
     if (result < 0) {
-        http_reply_error(request, 403, refusal_code(result), "%s", paddock_strerror(result));
+        http_reply_error(request, 403, paddock_refusal_name(result), "%s", paddock_strerror(result));
         return;
     }
     char connection[64];

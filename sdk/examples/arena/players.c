@@ -91,15 +91,6 @@ void players_send_state(server_t *server, match_t *match)
 
 /* ---- The handshake */
 
-static const char *refusal_name(int refusal)
-{
-    static const char *const names[] = {"malformed", "unknown", "other_server", "expired",  "used",
-                                        "duplicate", "full",    "stopping",     "protocol", "content",
-                                        "by_game",   "kicked",  "no_match"};
-    const size_t number = (size_t)(PADDOCK_REFUSED_MALFORMED - refusal);
-    return number < sizeof names / sizeof *names ? names[number] : "error";
-}
-
 /* The game's own rule. Returns what to tell the player, or NULL to let them in. */
 static const char *objection(const server_t *server, const paddock_admission_t *admission, const char *name)
 {
@@ -167,7 +158,7 @@ static void hear_hello(server_t *server, const endpoint_t *from, const message_t
     const char *sentence = NULL;
     const int refusal = admit(server, &message->hello, &admission, &sentence);
     if (refusal < 0) {
-        send_close(server, from, message->connection, refusal_name(refusal),
+        send_close(server, from, message->connection, paddock_refusal_name(refusal),
                    sentence ? sentence : paddock_strerror(refusal));
         return;
     }

@@ -165,6 +165,10 @@ TEST(each_refusal_has_its_own_code_count_and_sentence)
     for (int refusal = PADDOCK_REFUSED_NO_MATCH; refusal <= PADDOCK_REFUSED_MALFORMED; refusal++)
         for (int other = PADDOCK_REFUSED_NO_MATCH - 1; other < refusal; other++)
             assert_string_not_equal(paddock_strerror(refusal), paddock_strerror(other));
+    assert_string_equal(paddock_refusal_name(PADDOCK_REFUSED_MALFORMED), "malformed");
+    assert_string_equal(paddock_refusal_name(PADDOCK_REFUSED_NO_MATCH), "no_match");
+    assert_string_equal(paddock_refusal_name(PADDOCK_REFUSED_NO_MATCH - 1), "error");
+    assert_string_equal(paddock_refusal_name(0), "error");
 }
 
 static void expect_every_change_to_be_refused(const char *genuine)
@@ -260,7 +264,9 @@ TEST(the_end_of_a_match_ends_its_tickets_and_tokens)
     const ticket_t ticket = hold(1, "bob");
     assert_true(stage_release(stage, 0));
     expect_refusal(with(ticket.text), PADDOCK_REFUSED_STOPPING);
+    assert_int_equal(paddock_seat(game, 0, 0, NULL), PADDOCK_SEAT_TAKEN);
     assert_int_equal(paddock_end(game, "match"), 0);
+    assert_int_equal(paddock_seat(game, 0, 0, NULL), PADDOCK_SEAT_FREE);
     expect_refusal(with(ticket.text), PADDOCK_REFUSED_EXPIRED);
     expect_refusal(with(ann.reconnect_token), PADDOCK_REFUSED_EXPIRED);
     assert_true(stage_move(stage, 0, PADDOCK_SLOT_ENDED, PADDOCK_SLOT_FREE) && stage_allocate(stage, 0, "next", ""));
