@@ -404,8 +404,8 @@ components:
       x-codes: [key_conflict, no_seats]
       content: *error
     General:
-      description: What any route can answer (400, 401, 403, 408, 500 or 503). A body over 256 KiB gets 413, in HTML
-      x-codes: [invalid_request, unauthorized, forbidden, local_only, request_timeout, internal, unavailable,
+      description: What any route can answer (400, 401, 403, 408, 413, 417, 500 or 503)
+      x-codes: [invalid_request, unauthorized, forbidden, local_only, request_timeout, too_large, internal, unavailable,
                 too_many_connections, too_many_readers]
       content: *error
 
@@ -604,7 +604,8 @@ components:
     Host:
       type: object
       required: [name, pid, draining, stopping, address, region, release, start_id, started_unix_ms, log_dir, cgroup,
-                 listen, listen_problem, cpu_millicores, cpu_headroom_millicores, memory_headroom_bytes, free_ports]
+                 listen, listen_problem, config_refused, cpu_millicores, cpu_headroom_millicores, memory_headroom_bytes,
+                 free_ports]
       properties:
         name: {type: string}
         pid: {type: integer}
@@ -619,6 +620,7 @@ components:
         cgroup: *text_or_null
         listen: *text_or_null
         listen_problem: *text_or_null
+        config_refused: {type: boolean, description: The file was refused and the last good one is in force}
         cpu_millicores: *count
         cpu_headroom_millicores: *number_or_null
         memory_headroom_bytes: *number_or_null

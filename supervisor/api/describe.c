@@ -11,7 +11,8 @@ json_t *describe_host(const paddock_board_host_t *host)
                           {"started_unix_ms", json_integer(host->started_unix_ms)},
                           {"log_dir", json_printable(host->log_dir)}, {"cgroup", json_optional_text(host->cgroup)},
                           {"listen", json_optional_text(host->listen)},
-                          {"listen_problem", json_optional_text(host->listen_problem)});
+                          {"listen_problem", json_optional_text(host->listen_problem)},
+                          {"config_refused", json_boolean(host->config_refused)});
 }
 
 const char *status_fleet_state(const paddock_board_fleet_t *fleet)

@@ -29,7 +29,7 @@ void doctor_report(doctor_t *doctor, const char *check, finding_level_t level, c
         return;
     }
     json_t *finding = json_pack("{s:s,s:s,s:o,s:o}", "check", check, "level", LEVELS[level], "message",
-                                json_printable(message), "mend", output_optional_text(mend ? mend : ""));
+                                json_printable(message), "mend", json_optional_text(mend ? mend : ""));
     if (json_array_append_new(doctor->findings, finding) < 0) {
         json_decref(doctor->findings);
         doctor->findings = NULL; /* which makes the whole answer fail */

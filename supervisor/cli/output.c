@@ -65,11 +65,6 @@ int output_json(json_t *value)
     return EXIT_DONE;
 }
 
-json_t *output_optional_text(const char *text)
-{
-    return text[0] ? json_printable(text) : json_null();
-}
-
 int output_flush(void)
 {
     if (fflush(stdout) == 0 && !ferror(stdout))

@@ -21,9 +21,6 @@ void output_indented(FILE *stream, const char *prefix, const char *text);
  */
 int output_json(json_t *value);
 
-/* Text for a JSON field: null when it is empty. */
-json_t *output_optional_text(const char *text);
-
 /* Returns an exit status: a full disk is a failure, and not a short answer. */
 int output_flush(void);
 

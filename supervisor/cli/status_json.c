@@ -72,7 +72,7 @@ static json_t *describe_server(const snapshot_t *snapshot, const snapshot_server
     set(&object, "revision", json_integer(server->revision->number));
     set(&object, "pid", json_integer(row->pid));
     set(&object, "state", json_string(paddock_server_state_name(row->state)));
-    set(&object, "cause", output_optional_text(row->cause));
+    set(&object, "cause", json_optional_text(row->cause));
     set(&object, "started_unix_ms", json_integer(row->started_unix_ms));
     set(&object, "port", number_if(row->port_count, row->ports[0]));
     set(&object, "ports", describe_ports(server));

@@ -33,6 +33,9 @@ static void print_host(const paddock_board_host_t *host, int64_t now_unix_ms, FI
     output_line(stream, "Host %s%s%s: %s, address %s, paddock %s, pid %d, up %s", host->name,
                 host->region[0] ? " in " : "", host->region, status_host_state(host), host->address, host->release,
                 host->pid, status_span(host->started_unix_ms, now_unix_ms).text);
+    if (host->config_refused)
+        output_line(stream, "The configuration file was refused, so the last good one is in force; "
+                            "`paddock reload` tries it again and says why.");
     if (strncmp(host->address, "127.", 4) == 0 || strcmp(host->address, "::1") == 0 ||
         strcmp(host->address, "localhost") == 0)
         output_line(stream, "Players are sent to %s, which only this machine can reach; set host.address.",

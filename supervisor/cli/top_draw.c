@@ -77,6 +77,8 @@ static int draw_problems(const snapshot_t *snapshot, int y)
     for (size_t i = 0; i < snapshot->fleet_count && y < end; i++)
         if (snapshot->fleets[i].problem[0])
             screen_print(y++, 0, INK_BAD, "%s: %s", snapshot->fleets[i].name, snapshot->fleets[i].problem);
+    if (snapshot->host.config_refused && y < end)
+        screen_print(y++, 0, INK_BAD, "the configuration file was refused; the last good one is in force");
     if (snapshot->host.listen_problem[0] && y < end)
         screen_print(y++, 0, INK_BAD, "network API: %s", snapshot->host.listen_problem);
     for (size_t i = 0; i < snapshot->upstream_count && y < end; i++)

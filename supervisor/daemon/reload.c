@@ -112,6 +112,7 @@ int reload_now(void *context, json_t *lines)
             log_info("%s", json_string_value(json_array_get(lines, i)));
         announce_host(daemon, "reloaded", false, "reloaded, with %zu change%s", count, count == 1 ? "" : "s");
     }
+    show_host(daemon);
     service_report_status(daemon);
     notify_ready(daemon->notifier);
     return daemon->reload_was_refused ? -1 : 0;

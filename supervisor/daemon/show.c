@@ -25,6 +25,7 @@ void show_host_row(const daemon_t *daemon, paddock_board_host_t *row)
         .pid = getpid(),
         .draining = core_host_is_draining(daemon->core),
         .stopping = daemon->core->stopping,
+        .config_refused = daemon->reload_was_refused,
     };
     COPY(row->name, config->name);
     COPY(row->address, config->address);
@@ -156,5 +157,6 @@ void show_allocation(void *context, allocation_t *allocation)
     };
     memcpy(row.server, allocation->server->id, sizeof row.server);
     memcpy(row.allocation, allocation->saved.id, sizeof row.allocation);
+    daemon->matches_are_stale = true;
     board_set_slot(daemon->board, row_take(daemon, PADDOCK_BOARD_SLOTS, &allocation->attachment), &row);
 }

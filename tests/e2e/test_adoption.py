@@ -340,9 +340,23 @@ def test_a_spoiled_file_falls_back_to_the_last_good_one(supervisor, spoil, way):
     for _ in range(2):
         hand_over(supervisor, way)
     assert "last good configuration" in supervisor.output() and "paddock.yaml" in supervisor.output()
+    assert supervisor.status()["host"]["config_refused"]
     assert_match_goes_on(supervisor, server, allocation)
     supervisor.console(idle, "exit 0")
     supervisor.wait_replaced(idle)
+
+
+def test_status_says_that_the_file_was_refused_until_it_is_mended(supervisor):
+    def says_so():
+        return supervisor.status()["host"]["config_refused"], "the last good one" in supervisor.cli("status").stdout
+
+    supervisor.run({"arena": puppet()})
+    assert says_so() == (False, False)
+    supervisor.config_path.write_text("fleets: [")
+    supervisor.cli("reload", status=1)
+    assert says_so() == (True, True)
+    supervisor.reload({"arena": puppet()})
+    assert says_so() == (False, False)
 
 
 def test_a_file_that_changed_meanwhile_is_applied_by_difference(supervisor):
