@@ -11,6 +11,7 @@ SYSCONFDIR ?= /etc
 # Also installed: PROGRAMS, and SHARED_LIBRARIES, which are named by their soname (libNAME.so.N).
 UNITS := $(wildcard units/*.service units/*.socket)
 CONFIGURATIONS += conf/paddock.yaml
+MONITORING := $(wildcard conf/monitoring/*)
 MANUALS = $(addsuffix .1,$(notdir $(PROGRAMS))) paddock.yaml.5
 
 # A program's page is its --help, followed by the document in MANUAL_page if there is one.
@@ -43,6 +44,7 @@ install: $$(PROGRAMS) $$(SHARED_LIBRARIES) $(if $(HAS_LOWDOWN),install-manuals)
 	install -D -m 644 units/paddock.pc.in $(PKGCONFIG_PATH)
 	sed -i -e 's|@VERSION@|$(VERSION)|' -e 's|@INCLUDEDIR@|$(INCLUDEDIR)|' $(PKGCONFIG_PATH)
 	install -D -m 644 units/completion.bash $(COMPLETION_PATH)
+	install -D -m 644 -t "$(DESTDIR)$(DATADIR)/paddock/monitoring" $(MONITORING)
 	install -D -m 644 units/paddock.sysusers "$(DESTDIR)$(SYSUSERSDIR)/paddock.conf"
 	install -D -m 644 -t "$(DESTDIR)$(UNITDIR)" $(UNITS)
 	sed -i -e 's|=/usr/bin/paddock|=$(BINDIR)/paddock|' -e 's|\([ =]\)/etc/paddock/|\1$(SYSCONFDIR)/paddock/|' \
@@ -59,4 +61,5 @@ uninstall:
 	rm -f $(call installed,$(BINDIR),$(PROGRAMS)) $(call installed,$(UNITDIR),$(UNITS))
 	rm -f $(foreach library,$(SHARED_LIBRARIES),$(call installed,$(LIBDIR),$(library)) $(call link_path,$(library)))
 	rm -f $(foreach page,$(MANUALS),$(call manual_path,$(page))) $(COMPLETION_PATH) $(PKGCONFIG_PATH)
+	rm -f $(call installed,$(DATADIR)/paddock/monitoring,$(MONITORING))
 	rm -f "$(DESTDIR)$(INCLUDEDIR)/paddock.h" "$(DESTDIR)$(SYSUSERSDIR)/paddock.conf"

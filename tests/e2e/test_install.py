@@ -19,6 +19,7 @@ def test_an_installed_paddock_runs_and_uninstall_removes_it(supervisor):
     make("install", *settings)
     prefix = stage / "opt/paddock"
     assert (prefix / "include/paddock.h").read_bytes() == (REPOSITORY / "sdk/paddock.h").read_bytes()
+    assert set(os.listdir(prefix / "share/paddock/monitoring")) == set(os.listdir(REPOSITORY / "conf/monitoring"))
     unit = (prefix / "lib/systemd/system/paddock.service").read_text().splitlines()
     assert {"Type=notify", "KillMode=process", "OOMPolicy=continue"} <= set(unit)
     assert {line.split("=")[1].split()[0] for line in unit if line.startswith("Exec")} == {"/opt/paddock/bin/paddock"}
