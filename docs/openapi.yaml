@@ -35,6 +35,8 @@ paths:
       operationId: listAllocations
       summary: List the live allocations
       x-scope: read
+      parameters:
+        - {name: key, in: query, description: Only what a repeat of this key would get. Needs the full scope, schema: {type: string}}
       responses:
         "200":
           description: The allocations
@@ -64,7 +66,14 @@ paths:
       operationId: release
       summary: End a match from outside
       x-scope: full
+      parameters:
+        - {name: if, in: query, description: Only if no player has come or may come, schema: {type: string, enum: [unused]}}
       responses:
+        "400": {$ref: "#/components/responses/Invalid"}
+        "409":
+          description: The match is not unused
+          x-codes: [in_use]
+          content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
         "204": {description: Released. The slot is free once the game has ended the match too}
         "404": {$ref: "#/components/responses/UnknownAllocation"}
         default: {$ref: "#/components/responses/General"}
@@ -111,6 +120,73 @@ paths:
           content: &error {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
         "409": {description: The player has joined, x-codes: [seat_taken], content: *error}
         default: {$ref: "#/components/responses/General"}
+
+  /gameserverallocation:
+    post:
+      operationId: allocateForAgones
+      summary: Allocate as Agones's allocator service does
+      x-scope: full
+      parameters:
+        - {name: Idempotency-Key, in: header, schema: {$ref: "#/components/schemas/Key"}}
+      requestBody:
+        description: Agones's AllocationRequest. Unknown fields are dropped
+        content: {application/json: {schema: {$ref: "#/components/schemas/AgonesRequest"}}}
+      responses:
+        "200":
+          description: The server, after the request's changes
+          content: {application/json: {schema: {$ref: "#/components/schemas/AgonesAnswer"}}}
+        "400":
+          description: Code 3, for bad JSON or a wrong type
+          content: &agones_error
+            application/json:
+              schema:
+                type: object
+                required: [code, message, details]
+                properties: {code: {type: integer}, message: {type: string}, details: {type: array}}
+        "409": {description: "Code 6: the key was used for another request", content: *agones_error}
+        "429": {description: "Code 8: nothing that fits is free", content: *agones_error}
+        "500": {description: "Code 422 for a request against a rule or a limit, else code 2", content: *agones_error}
+        default: {$ref: "#/components/responses/General"}
+
+  /api/v1/allocate:
+    post: &thundernetes
+      operationId: allocateForThundernetes
+      summary: Allocate as thundernetes does
+      x-scope: full
+      requestBody:
+        required: true
+        description: The case of a field's name is ignored, and unknown fields are dropped
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [buildID, sessionID]
+              properties:
+                buildID: {type: string, description: "A fleet's `build_id`, or its name"}
+                sessionID: {type: string, format: uuid}
+                sessionCookie: {type: string}
+                initialPlayers: {type: array, items: {type: string}}
+      responses:
+        "200":
+          description: The server that this build and session have now, or had before
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [IPV4Address, Ports, SessionID]
+                properties:
+                  IPV4Address: {type: string}
+                  Ports: {type: string, examples: ["7000:7000,7001:7001"]}
+                  SessionID: {type: string}
+        "400":
+          description: The request is malformed
+          content: &thundernetes_error {text/plain: {schema: {type: string, pattern: "^[0-9]{3} - "}}}
+        "404": {description: There is no such build, content: *thundernetes_error}
+        "429": {description: No server of the build is free, content: *thundernetes_error}
+        default: {$ref: "#/components/responses/General"}
+    patch:
+      <<: *thundernetes
+      operationId: allocateForThundernetesByPatch
 
   /v1/fleets/{name}/standby:
     parameters:
@@ -410,6 +486,87 @@ components:
       content: *error
 
   schemas:
+    AgonesInt64: {type: [integer, string]}
+    AgonesMetadata:
+      type: object
+      properties:
+        labels: {type: object, additionalProperties: {type: string}}
+        annotations: {type: object, additionalProperties: {type: string}}
+    AgonesBounds:
+      type: object
+      description: A maximum of 0 is none. The counts are for counters, and `containsValue` is for lists
+      properties:
+        minCount: &int64 {$ref: "#/components/schemas/AgonesInt64"}
+        maxCount: *int64
+        minAvailable: *int64
+        maxAvailable: *int64
+        containsValue: {type: string}
+    AgonesSelector:
+      type: object
+      properties:
+        gameServerState: {enum: [READY, ALLOCATED]}
+        matchLabels: {type: object, maxProperties: 64, additionalProperties: {type: string}}
+        matchExpressions:
+          type: array
+          maxItems: 64
+          items:
+            type: object
+            properties:
+              key: {type: string}
+              operator: {enum: [In, NotIn, Exists, DoesNotExist]}
+              values: {type: array, maxItems: 64, items: {type: string}}
+        players: &bounds {$ref: "#/components/schemas/AgonesBounds"}
+        counters: {type: object, maxProperties: 64, additionalProperties: *bounds}
+        lists: {type: object, maxProperties: 64, additionalProperties: *bounds}
+    AgonesRequest:
+      type: object
+      properties:
+        namespace: {type: string, description: Ignored}
+        requiredGameServerSelector: &agones_selector {$ref: "#/components/schemas/AgonesSelector"}
+        preferredGameServerSelectors: {type: array, maxItems: 32, items: *agones_selector}
+        gameServerSelectors: {type: array, maxItems: 32, items: *agones_selector}
+        scheduling: {enum: [Packed, Distributed]}
+        priorities:
+          type: array
+          maxItems: 64
+          items:
+            type: object
+            required: [key]
+            properties: {type: {enum: [Counter, List]}, key: {type: string}, order: {enum: [Ascending, Descending]}}
+        metadata: {$ref: "#/components/schemas/AgonesMetadata"}
+        metaPatch: {$ref: "#/components/schemas/AgonesMetadata"}
+        counters:
+          type: object
+          additionalProperties:
+            type: object
+            properties: {action: {enum: [Increment, Decrement]}, amount: *int64, capacity: *int64}
+        lists:
+          type: object
+          additionalProperties:
+            type: object
+            properties:
+              addValues: {type: array, items: {type: string}}
+              deleteValues: {type: array, items: {type: string}}
+              capacity: *int64
+    AgonesAnswer:
+      type: object
+      required: [gameServerName, ports, address, addresses, nodeName, source, metadata, counters, lists]
+      properties:
+        gameServerName: {type: string}
+        ports: {type: array, items: {type: object, properties: {name: {type: string}, port: {type: integer}}}}
+        address: {type: string}
+        addresses: {type: array, maxItems: 0}
+        nodeName: {type: string}
+        source: {const: local}
+        metadata: {$ref: "#/components/schemas/AgonesMetadata"}
+        counters:
+          type: object
+          additionalProperties: {type: object, properties: {count: {type: string}, capacity: {type: string}}}
+        lists:
+          type: object
+          additionalProperties:
+            type: object
+            properties: {values: {type: array, items: {type: string}}, capacity: {type: string}}
     Error:
       type: object
       required: [error]

@@ -12,28 +12,33 @@ static fleet_measures_t *measures_for(api_t *api, const order_t *order)
     return fleet ? api->services->measures(fleet) : &api->without_fleet;
 }
 
-static void reply(api_t *api, const order_t *order, allocate_result_t result, const placement_t *placement,
-                  const problem_t *problem)
+static const struct {
+    int status;
+    const char *code;
+} answers[] = {
+    [ALLOCATE_DONE] = {201, NULL},
+    [ALLOCATE_REPEATED] = {200, NULL},
+    [ALLOCATE_UNKNOWN_FLEET] = {404, "unknown_fleet"},
+    [ALLOCATE_KEY_CONFLICT] = {409, "key_conflict"},
+    [ALLOCATE_NO_CAPACITY] = {429, "no_capacity"},
+    [ALLOCATE_NO_SEATS] = {409, "no_seats"},
+    [ALLOCATE_INVALID] = {400, "invalid_request"},
+    [ALLOCATE_FAILED] = {503, "unavailable"},
+};
+
+void order_measure(api_t *api, const order_t *order, allocate_result_t result, const placement_t *placement)
 {
-    static const struct {
-        int status;
-        const char *code;
-    } answers[] = {
-        [ALLOCATE_DONE] = {201, NULL},
-        [ALLOCATE_REPEATED] = {200, NULL},
-        [ALLOCATE_UNKNOWN_FLEET] = {404, "unknown_fleet"},
-        [ALLOCATE_KEY_CONFLICT] = {409, "key_conflict"},
-        [ALLOCATE_NO_CAPACITY] = {429, "no_capacity"},
-        [ALLOCATE_NO_SEATS] = {409, "no_seats"},
-        [ALLOCATE_INVALID] = {400, "invalid_request"},
-        [ALLOCATE_FAILED] = {503, "unavailable"},
-    };
     if (result == ALLOCATE_DONE)
         measure_allocation_time(api->services->measures(placement->allocation->server->fleet),
                                 clock_monotonic_us() - order->read_us);
     else if (answers[result].code)
         measure_refusal(measures_for(api, order), answers[result].code);
+}
 
+static void reply(api_t *api, const order_t *order, allocate_result_t result, const placement_t *placement,
+                  const problem_t *problem)
+{
+    order_measure(api, order, result, placement);
     if (answers[result].code)
         http_reply_error(order->request, answers[result].status, answers[result].code, "%s", problem->text);
     else
@@ -70,9 +75,24 @@ static void list_server(const api_t *api, const http_request_t *request, const s
     }
 }
 
+static void list_by_key(const api_t *api, http_request_t *request, const char *key)
+{
+    placement_t placement;
+    if (!http_has_scope(request, HTTP_SCOPE_FULL))
+        http_reply_error(request, 403, "forbidden", "a look-up by key needs the full token");
+    else if (core_find_placement(api->core, key, &placement, clock_monotonic_ms()))
+        http_reply_json(request, 200, json_pack("{s:[o]}", "allocations", api_render_placement(api, &placement)));
+    else
+        http_reply_json(request, 200, json_pack("{s:[]}", "allocations"));
+}
+
 void route_list_allocations(http_request_t *request, void *context)
 {
     const api_t *api = context;
+    if (http_query(request, "key")) {
+        list_by_key(api, request, http_query(request, "key"));
+        return;
+    }
     json_t *list = json_array();
     list_for_each (node, &api->core->fleets) {
         const fleet_t *fleet = container_of(node, fleet_t, in_host);
@@ -106,6 +126,15 @@ void route_release(http_request_t *request, void *context)
     allocation_t *allocation = find_or_refuse(api, request);
     if (!allocation)
         return;
+    const char *condition = http_query(request, "if");
+    if (condition && strcmp(condition, "unused") != 0) {
+        http_reply_error(request, 400, "invalid_request", "\"if\" can only be \"unused\"");
+        return;
+    }
+    if (condition && !core_match_is_unused(api->core, allocation, clock_monotonic_ms())) {
+        http_reply_error(request, 409, "in_use", "players have come to this match, or hold seats in it");
+        return;
+    }
     core_release(api->core, allocation, clock_monotonic_ms());
     http_reply_empty(request, 204);
 }

@@ -5,6 +5,7 @@
 #include "http/token.h"
 #include "yaml/file.h"
 
+#include <arpa/inet.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -134,15 +135,23 @@ bool read_listener(reader_t *reader, const field_t *field, const node_t *value, 
 
 /* ---- upstream and webhooks */
 
+static bool is_loopback(const char *host)
+{
+    struct in_addr v4;
+    struct in6_addr v6;
+    if (inet_pton(AF_INET, host, &v4) == 1)
+        return ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    return inet_pton(AF_INET6, host, &v6) == 1 ? IN6_IS_ADDR_LOOPBACK(&v6) : strcasecmp(host, "localhost") == 0;
+}
+
 static bool read_url(reader_t *reader, const field_t *field, const node_t *value, void *target)
 {
     http_url_t *url = target;
     problem_t problem;
     if (http_url_parse(value->text, url, &problem) < 0)
         return reader_refuse(reader, value, "`%s` %s", field->key, problem.text);
-    return strncmp(url->scheme, "http", 4) == 0 ||
-           reader_refuse(reader, value, "`%s` cannot use %s://; start it with https:// or http://", field->key,
-                         url->scheme);
+    return strcmp(url->scheme, "ws") != 0 || is_loopback(url->host) ||
+           reader_refuse(reader, value, "`%s` can use ws:// only on loopback; start it with wss://", field->key);
 }
 
 static bool read_authorities(reader_t *reader, const field_t *field, const node_t *value, void *target)
@@ -215,6 +224,10 @@ static bool read_receiver(reader_t *reader, const field_t *field, const node_t *
     *receiver = (receiver_config_t){.subjects = 1U << SUBJECT_ALLOCATION | 1U << SUBJECT_SERVER};
     if (!schema_read(reader, name, item->at, field->fields, item, receiver))
         return false;
+    if (field->fields == webhook_fields && receiver->endpoint.url.scheme[0] == 'w')
+        return reader_refuse(reader, node_find(item, "url"),
+                             "`url` cannot use %s://; start it with https:// or http://",
+                             receiver->endpoint.url.scheme);
     if (is_listed(receivers, &receiver->endpoint.url))
         return reader_refuse(reader, item, "`%s` has this `url` already; remove one", field->key);
     receivers->count++;

@@ -210,6 +210,13 @@ static bool find_by_key(core_t *core, const char *key, placement_t *placement, u
     return false;
 }
 
+bool core_find_placement(core_t *core, const char *key, placement_t *placement, int64_t now_ms)
+{
+    uint64_t fingerprint;
+    core->now_ms = now_ms;
+    return find_by_key(core, key, placement, &fingerprint);
+}
+
 static allocate_result_t repeat(const placement_t *earlier, uint64_t fingerprint, const allocation_request_t *request,
                                 problem_t *problem)
 {

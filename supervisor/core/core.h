@@ -162,3 +162,9 @@ int core_finish_restoring(core_t *core, problem_t *problem);
 
 /* The process lives, and its cell is open again. */
 void core_adopted(core_t *core, server_t *server, int64_t now_ms);
+
+/* What a repeat of a request with this key would get. False if it would be a new one. */
+bool core_find_placement(core_t *core, const char *key, placement_t *placement, int64_t now_ms);
+
+/* Nobody has come or holds a seat, and only the players that it was made for ever had one. */
+bool core_match_is_unused(core_t *core, allocation_t *allocation, int64_t now_ms);

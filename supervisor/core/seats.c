@@ -172,6 +172,20 @@ void core_refresh_seats(core_t *core, allocation_t *allocation, int64_t now_ms)
     server_update(core, allocation->server);
 }
 
+bool core_match_is_unused(core_t *core, allocation_t *allocation, int64_t now_ms)
+{
+    core_refresh_seats(core, allocation, now_ms);
+    const fleet_spec_t *spec = allocation->server->revision->spec;
+    const party_t *roster = party_find(allocation, PARTY_ROSTER, NULL);
+    uint32_t given_to_others = 0;
+    for (uint32_t seat = 0; seat < spec->seats; seat++)
+        given_to_others += allocation->seats[seat].hold_generation != 0;
+    for (uint32_t i = 0; roster && i < roster->saved.member_count; i++)
+        given_to_others -= allocation->seats[roster->members[i].seat].hold_generation == roster->members[i].generation;
+    return !allocation->saved.joined && !allocation->seating.held && !given_to_others &&
+           (spec->slots > 1 || EFFECT(core, read_players, allocation->server) <= 0);
+}
+
 seat_state_t core_withdraw_hold(core_t *core, allocation_t *allocation, const char *player, int64_t now_ms)
 {
     core_refresh_seats(core, allocation, now_ms);

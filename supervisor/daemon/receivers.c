@@ -4,6 +4,7 @@
 #include "api/capacity.h"
 #include "api/courier.h"
 #include "api/describe.h"
+#include "api/link.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -37,6 +38,11 @@ static bool is_webhook(const receiver_t *receiver)
     return receiver->row.kind == PADDOCK_UPSTREAM_WEBHOOK;
 }
 
+static bool is_gate(const receiver_t *receiver)
+{
+    return receiver->settings->endpoint.url.scheme[0] == 'w';
+}
+
 static void show(const receiver_t *receiver)
 {
     board_set_upstream(receiver->daemon->board, receiver->row_number, &receiver->row);
@@ -47,7 +53,9 @@ static json_t *compose_report(void *context)
     const receiver_t *receiver = context;
     const char *last = receiver->daemon->receivers->goodbye;
     const int64_t lifetime_ms = last ? 0 : REPORTS_IN_A_LIFETIME * receiver->settings->every_ms;
-    return capacity_report(&receiver->daemon->api, &(capacity_options_t){.lifetime_ms = lifetime_ms, .last = last});
+    const api_t *api = &receiver->daemon->api;
+    json_t *report = capacity_report(api, &(capacity_options_t){.lifetime_ms = lifetime_ms, .last = last});
+    return is_gate(receiver) ? link_add_matches(api, report) : report;
 }
 
 static json_t *compose_events(void *context)
@@ -115,6 +123,21 @@ static void find_place_in_events(const board_t *board, paddock_board_upstream_t 
     }
 }
 
+static void dial_again(void *context)
+{
+    const receiver_t *receiver = context;
+    courier_note_news(receiver->courier);
+}
+
+static transport_t *transport_for(receiver_t *receiver)
+{
+    daemon_t *daemon = receiver->daemon;
+    const http_endpoint_t *endpoint = &receiver->settings->endpoint;
+    if (is_gate(receiver))
+        return transport_over_link(daemon->base, endpoint, &(link_options_t){&daemon->api, dial_again, receiver});
+    return transport_over_http(daemon->base, endpoint);
+}
+
 static receiver_t *receiver_new(daemon_t *daemon, config_t *config, const receiver_config_t *settings, uint32_t kind)
 {
     receiver_t *receiver = malloc(sizeof *receiver);
@@ -128,7 +151,7 @@ static receiver_t *receiver_new(daemon_t *daemon, config_t *config, const receiv
         find_place_in_events(daemon->board, &receiver->row);
     const courier_options_t options = {settings->every_ms, is_webhook(receiver) ? compose_events : compose_report,
                                        on_result, receiver};
-    receiver->courier = courier_new(daemon->base, transport_over_http(daemon->base, &settings->endpoint), &options);
+    receiver->courier = courier_new(daemon->base, transport_for(receiver), &options);
     if (receiver->courier)
         return receiver;
     receiver_free(receiver);
@@ -209,11 +232,14 @@ void receivers_note_news(daemon_t *daemon)
     if (!receivers || !receivers->count)
         return;
     const uint64_t sequence = board_last_sequence(daemon->board);
-    for (uint32_t i = 0; i < receivers->count; i++)
-        if (is_webhook(receivers->items[i]) ? sequence != receivers->seen_sequence : daemon->report_is_stale)
-            courier_note_news(receivers->items[i]->courier);
+    for (uint32_t i = 0; i < receivers->count; i++) {
+        const receiver_t *receiver = receivers->items[i];
+        const bool is_stale = daemon->report_is_stale || (is_gate(receiver) && daemon->matches_are_stale);
+        if (is_webhook(receiver) ? sequence != receivers->seen_sequence : is_stale)
+            courier_note_news(receiver->courier);
+    }
     receivers->seen_sequence = sequence;
-    daemon->report_is_stale = false;
+    daemon->report_is_stale = daemon->matches_are_stale = false;
 }
 
 void receivers_describe_trouble(const daemon_t *daemon, char *text, size_t size)

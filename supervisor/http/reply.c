@@ -38,7 +38,9 @@ static void send_body(http_request_t *request, int status, const char *content_t
 
 void http_reply_json(http_request_t *request, int status, json_t *body)
 {
-    if (request->raw) {
+    if (request->raw && connection_of(request)->relay) {
+        connection_of(request)->relay(request, body ? status : HTTP_INTERNAL, body);
+    } else if (request->raw) {
         struct evbuffer *output = evhttp_request_get_output_buffer(request->raw);
         send_body(request, status, JSON_TYPE, body && json_append_line(output, body) == 0);
     }

@@ -7,6 +7,10 @@
 bool http_stream_begin(http_request_t *request, const char *content_type, http_notice_t *gone, void *context)
 {
     connection_t *connection = connection_of(request);
+    if (connection->relay) {
+        http_reply_error(request, HTTP_BADREQUEST, "invalid_request", "a stream needs a connection of its own");
+        return false;
+    }
     http_add_header(request, "Content-Type", content_type);
     http_add_header(request, "Cache-Control", "no-store");
     http_add_header(request, "X-Content-Type-Options", "nosniff");

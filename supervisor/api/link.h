@@ -1,0 +1,18 @@
+/* A host's link to a gate: reports go up it, and API requests come down. */
+#pragma once
+
+#include "api/api.h"
+#include "api/transport.h"
+
+typedef struct {
+    api_t *api;
+    http_notice_t *broken; /* between two reports; the next one dials again */
+    void *context;
+} link_options_t;
+
+/* Borrows `endpoint`. NULL if memory ran out. */
+transport_t *transport_over_link(struct event_base *base, const http_endpoint_t *endpoint,
+                                 const link_options_t *options);
+
+/* Adds `matches`, the live ones that have seats, to a capacity report that it takes over. */
+json_t *link_add_matches(const api_t *api, json_t *report);
