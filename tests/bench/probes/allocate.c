@@ -1,9 +1,12 @@
 /* Times allocations, from the request until a sleeping game has the event, in turn with a bare round trip.
- * It takes SAMPLES of each; with a file in place of "-", it goes on until those stamps have SAMPLES starts. */
+ * It takes SAMPLES of each; with a file in place of "-", it goes on until those stamps have SAMPLES starts.
+ * With $BENCH_TCP_FLOOR the round trip is over loopback TCP. */
 #include "support/caller.h"
 #include "support/probe.h"
 #include "support/stamps.h"
 
+#include <netinet/in.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -19,11 +22,28 @@ typedef struct {
     stamps_t *stamps;
 } host_t;
 
+static void make_tcp_pair(int ends[2])
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    socklen_t size = sizeof address;
+    const int listener = socket(AF_INET, SOCK_STREAM, 0);
+    probe_require(bind(listener, (struct sockaddr *)&address, size) == 0 && listen(listener, 1) == 0 &&
+                      getsockname(listener, (struct sockaddr *)&address, &size) == 0,
+                  "listen on loopback");
+    ends[0] = probe_dial(ntohs(address.sin_port));
+    ends[1] = accept(listener, NULL, NULL);
+    probe_require(ends[1] >= 0, "accept");
+    close(listener);
+}
+
 /* The other end exits when this one is closed. */
 static int start_echo(void)
 {
     int ends[2];
-    probe_require(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0, "make a socket pair");
+    if (getenv("BENCH_TCP_FLOOR"))
+        make_tcp_pair(ends);
+    else
+        probe_require(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0, "make a socket pair");
     const pid_t pid = fork();
     probe_require(pid >= 0, "fork");
     close(ends[pid ? 1 : 0]);

@@ -1,6 +1,7 @@
 #include "probe.h"
 
 #include <errno.h>
+#include <netinet/in.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -72,4 +73,13 @@ pid_t probe_spawn(char *const command[], int output)
     if (error)
         probe_fail("cannot start %s: %s", command[0], strerror(error));
     return pid;
+}
+
+int probe_dial(long port)
+{
+    const struct sockaddr_in address = {
+        .sin_family = AF_INET, .sin_port = htons((uint16_t)port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    const int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    probe_require(fd >= 0 && connect(fd, (const struct sockaddr *)&address, sizeof address) == 0, "connect");
+    return fd;
 }

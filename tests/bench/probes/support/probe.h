@@ -29,3 +29,6 @@ void probe_await(int64_t since_ns, long pause_us, const char *what);
 
 /* `output` becomes the child's standard output; -1 leaves it alone. */
 pid_t probe_spawn(char *const command[], int output);
+
+/* A TCP connection to this port of 127.0.0.1. */
+int probe_dial(long port);
