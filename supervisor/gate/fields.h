@@ -1,4 +1,4 @@
-/* Reading JSON that the gate itself wrote. What is absent is "" or 0. */
+/* Lenient reading of JSON: what is absent, or of another type, is "" or 0. */
 #pragma once
 
 #include <jansson.h>
@@ -15,4 +15,9 @@ static inline const char *text_in(const json_t *object, const char *name)
 static inline int64_t integer_in(const json_t *object, const char *name)
 {
     return json_integer_value(json_object_get(object, name));
+}
+
+static inline bool text_in_is(const json_t *object, const char *name, const char *text)
+{
+    return strcmp(text_in(object, name), text) == 0;
 }

@@ -5,7 +5,12 @@
 #include <sys/stat.h>
 
 #include "gate/accounts.h"
+#include "gate/backends.h"
+#include "gate/catalog.h"
 #include "gate/front.h"
+#include "gate/hosts.h"
+#include "gate/play.h"
+#include "gate/seating.h"
 #include "gate/service.h"
 #include "gate/streams.h"
 
@@ -21,6 +26,11 @@ static const gate_part_t *const parts[] = {
     &sign_in_part,
     &characters_part,
     &players_part,
+    &hosts_part,
+    &seating_part,
+    &play_part,
+    &backends_part,
+    &catalog_part,
     NULL,
 };
 /* clang-format on */
