@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "gate/fields_pick.h"
+#include "gate/fields.h"
 #include "gate/lobby_records.h"
 #include "http/json.h"
 
@@ -40,7 +40,7 @@ static void consider(call_t *call, const store_record_t *record)
     json_t *lobby = lobby_from_record(call->gate, record);
     json_t *row = lobby ? lobby_summary(lobby) : NULL;
     if (!listing->needs_room ||
-        (field_is(row, "status", "open") && integer_in(row, "players") < integer_in(row, "size")))
+        (field_is(row, "status", "open") && field_number(row, "players") < field_number(row, "size")))
         json_array_append(listing->rows, row);
     json_decref(row);
     json_decref(lobby);

@@ -7,8 +7,11 @@
 #include "gate/accounts.h"
 #include "gate/backends.h"
 #include "gate/catalog.h"
+#include "gate/errands.h"
 #include "gate/front.h"
 #include "gate/hosts.h"
+#include "gate/lobbies.h"
+#include "gate/matchmaker.h"
 #include "gate/play.h"
 #include "gate/seating.h"
 #include "gate/service.h"
@@ -28,6 +31,10 @@ static const gate_part_t *const parts[] = {
     &players_part,
     &hosts_part,
     &seating_part,
+    &errands_part,
+    &matchmaker_part,
+    &searches_part,
+    &lobbies_part,
     &play_part,
     &backends_part,
     &catalog_part,

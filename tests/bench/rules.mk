@@ -11,6 +11,10 @@ $(BUILD)/tests/bench/probes/%: $(BUILD)/obj/tests/bench/probes/%.o $(call object
 	@mkdir -p $(@D)
 	$(LINK) $^ $(LIBRARIES) -o $@
 
+$(BUILD)/tests/bench/probes/matching: $(call archives,gate)
+
+$(BUILD)/tests/bench/probes/placement: $(BUILD)/obj/supervisor/gate/placement.o
+
 .PHONY: bench bench-report
 test-programs: $(BENCH_PROBES)
 bench: all $$(BENCH_NEEDS)
