@@ -100,7 +100,8 @@ static const char *read_field(agones_call_t *call, const ProtobufCFieldDescripto
 void *agones_from_json(agones_call_t *call, const ProtobufCMessageDescriptor *type, const json_t *object)
 {
     char *message = agones_message(call, type);
-    for (const ProtobufCFieldDescriptor *field = type->fields; field < type->fields + type->n_fields; field++) {
+    for (unsigned i = 0; i < type->n_fields; i++) {
+        const ProtobufCFieldDescriptor *field = &type->fields[i];
         const json_t *value = json_object_get(object, field->name);
         const char *wanted = value && !json_is_null(value) ? read_field(call, field, value, message) : NULL;
         if (wanted) {

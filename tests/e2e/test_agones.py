@@ -309,12 +309,21 @@ def test_refusals_have_agoness_form(start):
     assert sdk.state() == "Scheduled"
 
 
-def grpc_status(sdk, method, body):
+def grpc_status(sdk, method, body, user=None):
+    """None if there is no answer."""
     answer = subprocess.run(
         ["curl", "-si", "--http2-prior-knowledge", "--noproxy", "*", "-H", "content-type: application/grpc",
          "--data-binary", "@-", f"http://127.0.0.1:{sdk.grpc_port}/agones.dev.sdk.{method}"],
-        input=body, capture_output=True, timeout=PATIENCE).stdout
-    return int(re.search(rb"grpc-status: (\d+)", answer)[1])
+        input=body, capture_output=True, timeout=PATIENCE, user=user).stdout
+    status = re.search(rb"grpc-status: (\d+)", answer)
+    return status and int(status[1])
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can call as another user")
+def test_grpc_answers_only_the_games_user(start):
+    sdk = start(ready=False)
+    assert grpc_status(sdk, "SDK/Ready", bytes(5), user="nobody") is None and sdk.state() == "Scheduled"
+    assert grpc_status(sdk, "SDK/Ready", bytes(5)) == 0 and sdk.state() == "Ready"
 
 
 def test_grpc_refuses_bad_messages_and_drops_bad_frames(supervisor, start):
