@@ -40,6 +40,8 @@ static int read_player(json_t *item, player_t *player, problem_t *problem)
 static int read_players(order_t *order, json_t *body, problem_t *problem)
 {
     json_t *list = json_object_get(body, "players");
+    if (json_read_integer(body, "hold_ms", FIELD_OPTIONAL, 1, ORDER_MAX_HOLD_MS, &order->wanted.hold_ms, problem) < 0)
+        return -1;
     if (!list || json_is_null(list))
         return 0;
     if (!json_is_array(list) || json_array_size(list) > SPEC_MAX_SEATS)
@@ -57,7 +59,7 @@ static int read_players(order_t *order, json_t *body, problem_t *problem)
     }
     order->wanted.players = players;
     order->wanted.player_count = (uint32_t)count;
-    return json_read_integer(body, "hold_ms", FIELD_OPTIONAL, 1, ORDER_MAX_HOLD_MS, &order->wanted.hold_ms, problem);
+    return 0;
 }
 
 static int hash_piece(const char *bytes, size_t size, void *hash)

@@ -51,8 +51,9 @@ static void declare_demand(api_t *api)
 {
     core_forget_demand(api->core);
     list_for_each (node, &api->line) {
-        fleet_t *fleet = fleet_to_wait_for(api, &container_of(node, waiter_t, in_line)->order);
-        if (fleet)
+        const order_t *order = &container_of(node, waiter_t, in_line)->order;
+        fleet_t *fleet = fleet_to_wait_for(api, order);
+        if (fleet && request_takes_a_free_slot(&order->wanted))
             core_add_demand(api->core, fleet);
     }
     api->line_has_changed = false;

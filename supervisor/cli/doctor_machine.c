@@ -87,6 +87,8 @@ static void check_shared_memory(doctor_t *doctor)
         doctor_report(doctor, "shm", FINDING_WARNING, mend,
                       "/dev/shm has %s free, and a roll-out or restart may take %s", size_format(available).text,
                       size_format(ample).text);
+    else if (needed == 0)
+        doctor_report(doctor, "shm", FINDING_OK, NULL, "/dev/shm has %s free", size_format(available).text);
     else
         doctor_report(doctor, "shm", FINDING_OK, NULL, "/dev/shm has %s free, and about %s more is needed",
                       size_format(available).text, size_format(needed).text);

@@ -17,18 +17,20 @@ static allocate_result_t explain_no_capacity(const core_t *core, const allocatio
     char trouble[300];
     core_describe_problem(fleet, trouble, sizeof trouble);
     if (request->player_count > fleet->spec->seats) {
-        problem_set(problem,
-                    "a match of fleet %s has %u seats, too few for %u players; see `seats` in its configuration", name,
-                    fleet->spec->seats, request->player_count);
+        problem_set(problem, "a party of %u does not fit a match of fleet %s, whose `seats` is %u",
+                    request->player_count, name, fleet->spec->seats);
         return ALLOCATE_NO_SEATS;
     }
     if (core_fleet_is_closed(core, fleet))
         problem_set(problem, "fleet %s takes nothing new: %s", name, fleet_closure(core, fleet));
     else if (fleet->spec->persistent)
         problem_set(problem, "fleet %s is persistent, and so is never allocated", name);
+    else if (request->player_count && !request_takes_a_free_slot(request))
+        problem_set(problem, "no running match of fleet %s fits the request and is open to a party of %u", name,
+                    request->player_count);
     else if (fleet->tally.free_slots)
-        problem_set(problem, "fleet %s has %u free slots, but no server fits the request", name,
-                    fleet->tally.free_slots);
+        problem_set(problem, "fleet %s has %u free slot%s, but no server fits the request", name,
+                    fleet->tally.free_slots, fleet->tally.free_slots == 1 ? "" : "s");
     else
         problem_set(problem, "fleet %s has no free slot (%u allocated, %u reserved, %u starting, %u draining)%s%s",
                     name, in[SERVER_ALLOCATED], in[SERVER_RESERVED], in[SERVER_STARTING], in[SERVER_DRAINING],

@@ -98,3 +98,12 @@ typedef struct {
     int64_t hold_ms;  /* 0: the fleet's */
     bool starts_open; /* to newcomers, until its game says otherwise */
 } allocation_request_t;
+
+/* False if only a match that is running will do. */
+static inline bool request_takes_a_free_slot(const allocation_request_t *request)
+{
+    for (uint32_t i = 0; i < request->selector_count; i++)
+        if (request->selectors[i].seek < SEEK_OPEN_MATCH)
+            return true;
+    return request->selector_count == 0;
+}

@@ -271,6 +271,19 @@ def test_a_waiting_caller_gets_the_seat_that_a_player_leaves(supervisor):
         assert api.read_reply().body["id"] == match.id
 
 
+def test_waiting_only_for_a_running_match_starts_no_server(supervisor):
+    supervisor.start({"arena": puppet(seats=2, standby=0, max=2)})
+    reply = backfill(supervisor, "ann", how="only", wait_ms=300)
+    assert reply.refusal == (429, "no_capacity") and "no running match" in reply.body["error"]["message"]
+    assert supervisor.status()["servers"] == []
+
+
+def test_hold_ms_is_checked_without_players_too(supervisor):
+    start(supervisor)
+    reply = supervisor.api.post("/v1/allocations", {"fleet": "arena", "hold_ms": "soon"})
+    assert reply.refusal == (400, "invalid_request")
+
+
 # ---- timeouts.join; the default, which takes two minutes, is in tests/sim ----
 
 def test_a_match_that_nobody_joins_is_released(supervisor):
