@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "gate/fields.h"
+#include "gate/timer.h"
 #include "http/link.h"
 #include "http/token.h"
 #include "http/websocket.h"
@@ -46,11 +47,6 @@ typedef struct {
     void *context;
 } question_t;
 
-static void start_timer(struct event *timer, int64_t ms)
-{
-    evtimer_add(timer, (&(struct timeval){ms / 1000, ms % 1000 * 1000}));
-}
-
 static void conclude(question_t *question, int status, json_t *body)
 {
     question->link->hosts->unanswered += status == 0;
@@ -79,7 +75,7 @@ static bool expect_answer(host_link_t *link, uint64_t id, int64_t wait_ms, host_
     *question = (question_t){.link = link, .deadline = deadline, .done = done, .context = context};
     table_add(&link->requests, &question->by_id, hash_number(id));
     list_append(&link->outstanding, &question->in_link);
-    start_timer(deadline, HOST_ANSWER_MS + wait_ms);
+    timer_set(deadline, HOST_ANSWER_MS + wait_ms);
     return true;
 }
 
@@ -186,7 +182,7 @@ static void take_report(host_link_t *link, json_t *message)
     if (text_in(report, "last")[0])
         dismiss(link, WEBSOCKET_NORMAL, link->host->has_stopped ? "it has stopped" : "its games run on");
     else
-        start_timer(link->expiry, lifetime_ms < MIN_LIFETIME_MS ? MIN_LIFETIME_MS : lifetime_ms);
+        timer_set(link->expiry, lifetime_ms < MIN_LIFETIME_MS ? MIN_LIFETIME_MS : lifetime_ms);
 }
 
 static bool take_answer(host_link_t *link, json_t *message)
@@ -263,7 +259,7 @@ static void open_link(gate_t *gate, http_request_t *request, const credential_t 
         .silence_ms = LINK_SILENCE_MS};
     link->socket = websocket_accept(request, &options);
     if (link->socket)
-        start_timer(expiry, LINK_SILENCE_MS);
+        timer_set(expiry, LINK_SILENCE_MS);
     else
         link_free(link, "");
 }

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "gate/fields.h"
+#include "gate/timer.h"
 
 enum {
     RECEIPT_DELAY_MS = 10,
@@ -24,7 +25,7 @@ typedef struct {
 static void start_timer(struct event *timer, int64_t ms)
 {
     if (!evtimer_pending(timer, NULL))
-        evtimer_add(timer, (&(struct timeval){ms / 1000, ms % 1000 * 1000}));
+        timer_set(timer, ms);
 }
 
 void seating_note_receipt(struct seating *seating, const char *key)
