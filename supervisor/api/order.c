@@ -70,7 +70,7 @@ static int hash_piece(const char *bytes, size_t size, void *hash)
 }
 
 /* The ledger keeps it, so it must stay the same for the same request in every release. */
-static uint64_t fingerprint(json_t *body)
+uint64_t order_fingerprint(json_t *body)
 {
     uint64_t sum = 0;
     const char *name;
@@ -93,7 +93,7 @@ static int read_key(order_t *order, json_t *body, problem_t *problem)
 {
     const int result = json_read_text(body, "key", FIELD_OPTIONAL, ALLOCATION_MAX_KEY, &order->wanted.key, problem);
     if (result > 0)
-        order->wanted.fingerprint = fingerprint(body);
+        order->wanted.fingerprint = order_fingerprint(body);
     return result;
 }
 

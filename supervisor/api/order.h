@@ -34,5 +34,11 @@ void *order_memory(order_t *order, size_t count, size_t size, problem_t *problem
 int order_read(order_t *order, json_t *body, problem_t *problem);
 int order_read_party(order_t *order, json_t *body, problem_t *problem);
 
+/* Tells a repeat of a request from another use of its key. */
+uint64_t order_fingerprint(json_t *body);
+
+/* Counts an outcome for the metrics. Each reply function calls it once. */
+void order_measure(api_t *api, const order_t *order, allocate_result_t result, const placement_t *placement);
+
 /* Answers now, or when capacity comes or the wait is over. Takes over the order's arena. */
 void order_place(api_t *api, order_t *order);

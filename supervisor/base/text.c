@@ -64,3 +64,11 @@ size_t text_make_printable(char *target, size_t size, const char *source, size_t
     target[written] = '\0';
     return written;
 }
+
+bool text_is_uuid(const char *text)
+{
+    for (const char *form = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx"; *form; form++, text++)
+        if (!*text || !strchr(*form == 'x' ? "0123456789abcdefABCDEF" : "-", *text))
+            return false;
+    return !*text;
+}

@@ -19,3 +19,6 @@ void text_copy(char *target, size_t size, const char *source);
 /* Copies `length` bytes as valid UTF-8 that cannot steer a terminal: control characters and broken sequences become
  * \xNN, except for the ASCII characters in `keep`. Always terminates `target`, and returns the length written. */
 size_t text_make_printable(char *target, size_t size, const char *source, size_t length, const char *keep);
+
+/* 8-4-4-4-12 hexadecimal digits, in either case. */
+bool text_is_uuid(const char *text);

@@ -139,6 +139,7 @@ static const field_t fleet_fields[] = {
     {"max", read_integer, FLEET(max), .max = SPEC_MAX_SERVERS, .example = "40", .mistaken_for = "max_servers"},
     {"shrink_after", read_duration, FLEET(shrink_after_ms), .preset = "1m"},
     {"version", read_line, FLEET(version), .example = "\"1.4.2\""},
+    {"build_id", read_line, FLEET(build_id), .example = "85ffe8da-c82f-4035-86c5-9d2b5f42d6f6"},
     {"port_step", read_integer, FLEET(port_step), .max = UINT16_MAX, .example = "10"},
     {"slots", read_integer, FLEET(slots), .min = 1, .max = SPEC_MAX_SLOTS, .preset = "1"},
     {"counters", read_counters, .example = "{players: 8}"},

@@ -2,6 +2,7 @@
 #include "core/internal.h"
 
 #include <string.h>
+#include <strings.h>
 
 typedef struct {
     core_t *core;
@@ -33,7 +34,7 @@ static bool passes_gauge(core_t *core, server_t *server, const gauge_rule_t *rul
 
 static bool passes_label(core_t *core, server_t *server, const label_rule_t *rule)
 {
-    const char *value = EFFECT(core, read_label, server, rule->key);
+    const char *value = rule->tests_fleet ? server->fleet->saved.name : EFFECT(core, read_label, server, rule->key);
     bool found = value && !rule->value_count;
     for (uint32_t i = 0; value && !found && i < rule->value_count; i++)
         found = strcmp(value, rule->values[i]) == 0;
@@ -98,8 +99,9 @@ static bool consider(search_t *search, candidate_t candidate)
 
 static bool is_eligible(const search_t *search, const revision_t *revision)
 {
-    const char *version = search->selector->version;
+    const char *version = search->selector->version, *build_id = search->selector->build_id;
     return revision->spec->seats >= search->request->player_count &&
+           (!build_id || strcasecmp(build_id, revision->spec->build_id) == 0) &&
            (!version || strcmp(version, revision->spec->version) == 0);
 }
 

@@ -13,7 +13,8 @@ typedef struct {
     const char *key;
     const char *const *values; /* none: any value will do */
     uint32_t value_count;
-    bool negated; /* a missing label passes a negated rule */
+    bool negated;     /* a missing label passes a negated rule */
+    bool tests_fleet; /* its name, in place of a label */
 } label_rule_t;
 
 /* A counter, or the length of a list. */
@@ -44,6 +45,7 @@ typedef struct {
     const label_rule_t *labels;
     const gauge_rule_t *gauges;
     uint32_t label_count, gauge_count;
+    const char *build_id; /* in any case; NULL: any */
 } selector_t;
 
 /* Orders candidates by what is available. Those without the gauge come last. */
@@ -74,7 +76,7 @@ typedef struct {
 typedef struct {
     const change_t *list;
     uint32_t count;
-    bool lenient; /* clamp or skip what does not fit, instead of passing over the server */
+    bool lenient; /* clamp or skip what does not fit a counter or a list, instead of passing over the server */
 } changes_t;
 
 typedef struct {

@@ -54,12 +54,12 @@ static bool same_resources(const resource_spec_t *a, const resource_spec_t *b)
 
 bool spec_same_revision(const fleet_spec_t *a, const fleet_spec_t *b)
 {
-    return same_text(a->version, b->version) && same_text(a->program, b->program) &&
-           same_texts(a->command, b->command) && same_texts(a->env, b->env) && same_text(a->workdir, b->workdir) &&
-           a->sdk == b->sdk && a->bridged == b->bridged && same_texts(a->bridge_options, b->bridge_options) &&
-           a->slots == b->slots && same_ports(a, b) && same_data(a, b) && a->persistent == b->persistent &&
-           a->uses_data_dir == b->uses_data_dir && a->log_to_journal == b->log_to_journal &&
-           same_resources(&a->resources, &b->resources);
+    return same_text(a->version, b->version) && same_text(a->build_id, b->build_id) &&
+           same_text(a->program, b->program) && same_texts(a->command, b->command) && same_texts(a->env, b->env) &&
+           same_text(a->workdir, b->workdir) && a->sdk == b->sdk && a->bridged == b->bridged &&
+           same_texts(a->bridge_options, b->bridge_options) && a->slots == b->slots && same_ports(a, b) &&
+           same_data(a, b) && a->persistent == b->persistent && a->uses_data_dir == b->uses_data_dir &&
+           a->log_to_journal == b->log_to_journal && same_resources(&a->resources, &b->resources);
 }
 
 bool spec_same_upkeep(const fleet_spec_t *a, const fleet_spec_t *b)

@@ -61,6 +61,7 @@ typedef struct {
 
     /* What runs. A change here makes a new revision. */
     char version[SPEC_VERSION_SIZE];
+    char build_id[SPEC_VERSION_SIZE];
     char *program;  /* an absolute path */
     char **command; /* ends with NULL; like env and workdir, it still holds its $PADDOCK_ names */
     char **env;     /* NAME=VALUE from env_file and env, sorted by name; ends with NULL */

@@ -85,7 +85,7 @@ static bool change_sheet(daemon_t *daemon, const server_t *server, const changes
             return false;
         for (const change_t *change = changes->list; change < changes->list + changes->count; change++) {
             const int result = is_for_counter(change) ? 0 : edit_entry(server, &sheet, change);
-            if (result < 0 && !changes->lenient)
+            if (result < 0 && (!changes->lenient || change->kind >= CHANGE_LABEL))
                 return false;
             edited |= result > 0;
         }

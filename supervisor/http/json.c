@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/text.h"
 
@@ -181,4 +182,27 @@ int json_append_line(struct evbuffer *output, const json_t *value)
         append_piece("\n", 1, &gathering) < 0)
         return -1;
     return evbuffer_add(output, gathering.bytes, gathering.length);
+}
+
+json_t *json_get_any_case(const json_t *object, const char *name)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach ((json_t *)object, key, value)
+        if (strcasecmp(key, name) == 0 && !json_is_null(value))
+            return value;
+    return NULL;
+}
+
+bool json_holds_only_text(json_t *many)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach (many, key, value)
+        if (!json_is_string(value))
+            return false;
+    for (size_t i = 0; i < json_array_size(many); i++)
+        if (!json_is_string(json_array_get(many, i)))
+            return false;
+    return true;
 }

@@ -29,6 +29,12 @@ int json_read_integer(const json_t *object, const char *name, field_need_t need,
                       int64_t *value, problem_t *problem);
 int json_read_bool(const json_t *object, const char *name, field_need_t need, bool *value, problem_t *problem);
 
+/* For peers that ignore the case of keys. NULL if the field is absent or null. */
+json_t *json_get_any_case(const json_t *object, const char *name);
+
+/* Whether every item of a list, or every value of an object, is text. */
+bool json_holds_only_text(json_t *many);
+
 /* A JSON string from any bytes: control characters other than line feed and tab, and broken UTF-8, become \xNN. */
 json_t *json_printable(const char *text);
 

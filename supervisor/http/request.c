@@ -51,14 +51,27 @@ const char *http_last_header(const http_request_t *request, const char *name)
     return value;
 }
 
+const char *http_body_bytes(const http_request_t *request, size_t *length)
+{
+    struct evbuffer *input = evhttp_request_get_input_buffer(request->raw);
+    *length = evbuffer_get_length(input);
+    return *length ? (const char *)evbuffer_pullup(input, -1) : "";
+}
+
+json_t *http_parse_body(http_request_t *request, problem_t *problem)
+{
+    if (!request->body) {
+        size_t length;
+        const char *bytes = http_body_bytes(request, &length);
+        request->body = json_parse_object(bytes, length, problem);
+    }
+    return request->body;
+}
+
 json_t *http_body_object(http_request_t *request, const char *const *known_fields)
 {
     problem_t problem;
-    if (!request->body) {
-        struct evbuffer *input = evhttp_request_get_input_buffer(request->raw);
-        request->body = json_parse_object((char *)evbuffer_pullup(input, -1), evbuffer_get_length(input), &problem);
-    }
-    if (!request->body) {
+    if (!http_parse_body(request, &problem)) {
         http_reply_error(request, HTTP_BADREQUEST, "invalid_json", "%s", problem.text);
         return NULL;
     }

@@ -96,6 +96,12 @@ const char *http_last_header(const http_request_t *request, const char *name); /
  * to allow any. Otherwise replies 400 (`invalid_json`, or `invalid_request` for an unknown field) and returns NULL. */
 json_t *http_body_object(http_request_t *request, const char *const *known_fields);
 
+/* The same for a route with its own form of error: it never replies. */
+json_t *http_parse_body(http_request_t *request, problem_t *problem);
+
+/* The body as it came, without a terminator. Valid until the reply. */
+const char *http_body_bytes(const http_request_t *request, size_t *length);
+
 /* Before the reply. A value with a line break is refused. */
 int http_add_header(http_request_t *request, const char *name, const char *value);
 

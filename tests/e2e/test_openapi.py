@@ -70,6 +70,26 @@ def allocate_and_release(call, supervisor):
         call(404, method, path, body)
 
 
+def allocate_as_others_do(call, supervisor):
+    supervisor.wait_ready("plain")
+    session = {"buildID": "plain", "sessionID": "0b1c7a52-3f0e-4d1c-9a55-6f1f0c2d7e11", "sessionCookie": "bay",
+               "initialPlayers": ["ann"]}
+    for method in ["POST", "PATCH"]:
+        for status, change in [(200, {}), (400, {"sessionID": ""}), (404, {"buildID": "absent"}),
+                               (429, {"sessionID": session["sessionID"].replace("0", "1")})]:
+            call(status, method, "/api/v1/allocate", {**session, **change})
+    request = {
+        "namespace": "games", "scheduling": "Packed", "priorities": [{"type": "Counter", "key": "rooms"}],
+        "gameServerSelectors": [{"gameServerState": "READY", "counters": {"rooms": {"minAvailable": 1}}}],
+        "metadata": {"labels": {"map": "bay"}}, "counters": {"rooms": {"action": "Increment", "amount": "1"}},
+        "lists": {"names": {"addValues": ["c"]}}}
+    for status, body in [(200, request), (409, {}), (400, b"{"), (500, {"priorities": [{}]})]:
+        call(status, "POST", "/gameserverallocation", body, {"Idempotency-Key": "other"})
+    call(429, "POST", "/gameserverallocation", {"gameServerSelectors": [{"matchLabels": {"mode": "absent"}}]})
+    for allocation in supervisor.api.get("/v1/allocations").body["allocations"]:
+        supervisor.release(allocation)
+
+
 def look_around(call):
     for path in ["/", "/healthz", "/metrics", "/v1/servers/arena%2F0", "/v1/servers?view=brief&limit=1",
                  "/v1/servers?fleet=plain&state=ready&from=plain/0"]:
@@ -103,14 +123,15 @@ def administer(call, supervisor):
 
 
 def test_real_answers_are_as_described(supervisor, description):
-    def call(status, method, url, body=None):
-        reply = supervisor.api.call(method, url, body)
+    def call(status, method, url, body=None, headers=None):
+        reply = supervisor.api.call(method, url, body, headers)
         assert reply.status == status, (method, url, reply.body)
         description.check(method, url, body, status, reply.headers.get("Content-Type"), reply.body)
         return reply.body
 
     supervisor.run(FLEETS)
     allocate_and_release(call, supervisor)
+    allocate_as_others_do(call, supervisor)
     look_around(call)
     stream = EventStream(supervisor, "?after=0")
     description.check("GET", "/v1/events?after=0", None, 200, stream.response.headers["Content-Type"], "")

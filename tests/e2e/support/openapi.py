@@ -56,10 +56,10 @@ class Description:
             self.validate(answer, response["content"][content_type.partition(";")[0]]["schema"])
         else:
             assert not answer
-        if status >= 400:
-            assert answer["error"]["code"] in response["x-codes"]
-        else:
+        if status < 400:
             self._check_request(operation, query, request)
+        elif "x-codes" in response or isinstance(answer, dict) and "error" in answer:  # not in another system's form
+            assert answer["error"]["code"] in response["x-codes"]
         self._seen.add((*route, key))
 
     def unseen(self):
