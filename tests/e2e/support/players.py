@@ -1,0 +1,44 @@
+"""What the tests of searches and lobbies do as players."""
+from .supervisor import puppet
+from .waiting import wait_until
+
+GAME = {"fleet": "arena", "version": "1"}
+
+
+def arena(*commands, **settings):
+    return {"arena": puppet(*commands, **{"seats": 4, "version": "1", **settings})}
+
+
+def ok(reply, status=200):
+    assert reply.status == status, reply.body
+    return reply.body
+
+
+def wait_room(gate, slots):
+    def free():
+        return sum(fleet["free_slots"] for fleet in ok(gate.backend.get("/v1/capacity"))["fleets"])
+
+    wait_until(lambda: free() == slots, f"the gate to know of {slots} free slots")
+
+
+def new_lobby(owner, *others, **settings):
+    """Returns its path."""
+    path = "/v1/lobbies/" + ok(owner.post("/v1/lobbies", {**GAME, **settings}), 201)["id"]
+    for player in others:
+        ok(player.post(f"{path}/join", {"version": "1"}))
+    return path
+
+
+def rosters(supervisor):
+    """The players of each match, sorted."""
+    matches = supervisor.api.get("/v1/allocations").body["allocations"]
+    return sorted(sorted(seat["player"] for seat in match["seats"]) for match in matches)
+
+
+def enter(supervisor, player, outcome):
+    """Shows the game the ticket, which must be this player's."""
+    assert outcome["status"] == "placed" and "seats" not in outcome, outcome
+    assert outcome["port"] == supervisor.server(outcome["server"])["port"]
+    wait_until(lambda: outcome["allocation"] in supervisor.log(outcome["server"]), "the game to see the match")
+    assert supervisor.tell(outcome["server"], f"admit {outcome['ticket']}") == 0
+    assert supervisor.log_lines(outcome["server"], f"admitted {player.id}")
