@@ -9,7 +9,7 @@ SOURCE_FLAGS := -std=c11 -D_GNU_SOURCE -DPADDOCK_RELEASE='"$(VERSION)"' -Isuperv
 COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(SANITIZERS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 LINK = $(CC) $(SANITIZERS) $(CFLAGS) $(LDFLAGS) -Wl,--as-needed
 LIBRARIES := -levent_openssl -lssl -lcrypto -levent_extra -levent_core -ljansson -lyaml -lsystemd -lwslay -lnettle
-LIBRARIES += -lsqlite3 -lhiredis -ljwt
+LIBRARIES += -lsqlite3 -lhiredis
 
 # Each part is one archive. USES_part names the parts that it may include, most dependent first.
 PARTS := base shm yaml core config os http api daemon cli bridge gate
@@ -36,7 +36,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*/test_*.c))
 # The Debian packages that each goal needs, for `make setup GOAL`.
 PACKAGES_all := gcc libc6-dev libevent-dev libjansson-dev libncurses-dev libssl-dev libsystemd-dev libyaml-dev
 PACKAGES_all += libwslay-dev nettle-dev libnghttp2-dev libprotobuf-c-dev protobuf-c-compiler
-PACKAGES_all += libhiredis-dev libjwt-dev libsqlite3-dev
+PACKAGES_all += libhiredis-dev libsqlite3-dev
 PACKAGES_test-unit := libcmocka-dev
 PACKAGES_test = $(PACKAGES_test-unit)
 PACKAGES_test-sanitized = $(PACKAGES_test) clang libclang-rt-dev llvm

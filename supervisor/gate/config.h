@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "gate/networks.h"
+#include "gate/tokens.h"
 #include "http/address.h"
 #include "http/tls.h"
 #include "yaml/problems.h"
@@ -18,6 +19,7 @@ enum {
 
 typedef struct {
     const char *token;
+    token_digest_t digest;
     char name[GATE_NAME_SIZE]; /* optional; a community credential needs one */
     bool is_community;         /* its servers are listed and joined, and never given a match */
 } credential_t;

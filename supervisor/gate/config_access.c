@@ -1,18 +1,15 @@
 /* The keys that say who may call. No problem here quotes a file or its path, which may be a misplaced secret. */
-#include <openssl/err.h>
-#include <openssl/pem.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "gate/config_tables.h"
+#include "gate/sign_in_jwt.h"
 #include "gate/tokens.h"
 #include "http/token.h"
 #include "yaml/file.h"
 
 enum {
-    MAX_FILE_BYTES = 1 << 20,
-    MIN_SHARED_SECRET_BYTES = 32,
-    MIN_RSA_BITS = 2048,
+    MAX_FILE_BYTES = 1 << 20
 };
 
 static bool read_contents(reader_t *reader, const field_t *field, const node_t *value, void *target)
@@ -129,6 +126,7 @@ static bool read_credential(reader_t *reader, const field_t *field, const node_t
     for (uint32_t i = 0; credential.name[0] && i < *count; i++)
         if (text_equal(list[i].name, credential.name) && list[i].is_community != credential.is_community)
             return reader_refuse(reader, item, "a community and trusted hosts are both `%s`; rename one", list[i].name);
+    credential.digest = token_digest(credential.token);
     list[(*count)++] = credential;
     return true;
 }
@@ -160,27 +158,6 @@ static bool read_algorithm(reader_t *reader, const field_t *field, const node_t 
     return true;
 }
 
-/* NULL if the key suits the algorithm; otherwise what it should have been. */
-static const char *judge_key(const char *algorithm, const char *text)
-{
-    if (algorithm[0] == 'H')
-        return strlen(text) >= MIN_SHARED_SECRET_BYTES && !strstr(text, "-----BEGIN")
-                   ? NULL
-                   : "a shared secret of at least 32 bytes";
-    BIO *input = BIO_new_mem_buf(text, -1);
-    EVP_PKEY *key = input ? PEM_read_bio_PUBKEY(input, NULL, NULL, "") : NULL;
-    const int bits = key ? EVP_PKEY_get_bits(key) : 0;
-    const bool is_rsa = key && EVP_PKEY_is_a(key, "RSA"), is_curve = key && EVP_PKEY_is_a(key, "EC");
-    EVP_PKEY_free(key);
-    BIO_free(input);
-    ERR_clear_error();
-    if (algorithm[0] == 'R')
-        return is_rsa && bits >= MIN_RSA_BITS ? NULL : "a PEM public key, RSA of at least 2048 bits";
-    if (text_equal(algorithm, "ES256"))
-        return is_curve && bits == 256 ? NULL : "a PEM public key on the curve P-256";
-    return is_curve && bits == 384 ? NULL : "a PEM public key on the curve P-384";
-}
-
 static bool read_keys(reader_t *reader, const field_t *field, const node_t *value, void *target)
 {
     jwt_config_t *jwt = target;
@@ -191,7 +168,7 @@ static bool read_keys(reader_t *reader, const field_t *field, const node_t *valu
         const char *key = "";
         if (!read_contents(reader, field, value_item(value, i), &key))
             return false;
-        const char *wanted = jwt->algorithm ? judge_key(jwt->algorithm, key) : NULL;
+        const char *wanted = jwt->algorithm ? sign_in_judge_key(jwt->algorithm, key) : NULL;
         if (wanted)
             return reader_refuse(reader, value_item(value, i), "this key does not suit %s; give %s", jwt->algorithm,
                                  wanted);

@@ -15,7 +15,6 @@
 #include "gate/rates.h"
 #include "gate/store.h"
 #include "http/json.h"
-#include "http/token.h"
 #include "os/random.h"
 
 enum {
@@ -46,10 +45,10 @@ const char *front_bearer(const http_request_t *request)
     return header + strspn(header, " ");
 }
 
-static bool presents_any(const http_request_t *request, const credential_t *credentials, uint32_t count)
+static bool is_among(const token_digest_t *digest, const credential_t *credentials, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++)
-        if (http_presents_token(request, credentials[i].token))
+        if (memcmp(digest, &credentials[i].digest, sizeof *digest) == 0)
             return true;
     return false;
 }
@@ -60,9 +59,10 @@ http_scope_t front_authorize(const http_request_t *request, void *context)
     const char *token = front_bearer(request);
     if (!token || token_is_players(token))
         return HTTP_SCOPE_OPEN;
-    if (presents_any(request, config->backends, config->backend_count))
+    const token_digest_t digest = token_digest(token);
+    if (is_among(&digest, config->backends, config->backend_count))
         return HTTP_SCOPE_FULL;
-    return presents_any(request, config->hosts, config->host_count) ? HTTP_SCOPE_READ : HTTP_SCOPE_OPEN;
+    return is_among(&digest, config->hosts, config->host_count) ? HTTP_SCOPE_READ : HTTP_SCOPE_OPEN;
 }
 
 uint64_t front_address_hash(const gate_t *gate, const http_request_t *request)

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <event2/buffer.h>
-#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,6 +13,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "gate/front.h"
+#include "gate/ids.h"
 #include "gate/store.h"
 #include "gate/streams.h"
 #include "os/notify.h"
@@ -224,7 +224,7 @@ static int start(service_t *service, problem_t *problem)
     const gate_config_t *config = gate->config;
     if (random_check(problem) < 0)
         return -1;
-    snprintf(gate->id, sizeof gate->id, "%016" PRIx64 "%016" PRIx64, random_u64(), random_u64());
+    id_new(gate->id);
     if (!prepare_loop(service) || !gather_routes(service))
         return problem_set(problem, "out of memory or descriptors");
     service->tls = config->tls.certificate ? http_tls_for_server(&config->tls, problem) : NULL;

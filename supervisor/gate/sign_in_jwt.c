@@ -1,39 +1,147 @@
+/* The configured algorithm alone decides how a signature is checked; a token's header only has to agree with it. */
 #include "gate/sign_in_jwt.h"
 
-#include <jansson.h>
-#include <jwt.h>
+#include <nettle/base64.h>
+#include <openssl/ec.h>
 #include <openssl/err.h>
+#include <openssl/hmac.h>
+#include <openssl/pem.h>
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "http/json.h"
 
-/* libjwt verifies by whatever algorithm the token names, so that is checked before any key is used. */
-static int check_header(const jwt_config_t *config, const char *token, problem_t *problem)
+enum {
+    MIN_SHARED_SECRET_BYTES = 32,
+    MIN_RSA_BITS = 2048,
+};
+
+typedef struct {
+    uint8_t *bytes;
+    size_t size;
+} bytes_t;
+
+/* The caller frees it. It is empty if the text is not base64url. */
+static bytes_t decode(const char *text, const char *end)
 {
-    jwt_t *unverified = NULL;
-    if (jwt_decode(&unverified, token, NULL, 0) != 0)
-        return problem_set(problem, "it is not a JWT that is signed with %s", config->algorithm);
-    const bool is_ours = jwt_get_alg(unverified) == jwt_str_alg(config->algorithm);
-    jwt_free(unverified);
-    return is_ours ? 0 : problem_set(problem, "the JWT is not signed with %s", config->algorithm);
+    const size_t length = (size_t)(end - text);
+    bytes_t decoded = {malloc(BASE64_DECODE_LENGTH(length) + 1), 0};
+    struct base64_decode_ctx state;
+    base64url_decode_init(&state);
+    if (decoded.bytes && !base64_decode_update(&state, &decoded.size, decoded.bytes, length, text))
+        decoded.size = 0;
+    return decoded;
 }
 
-static json_t *verified_claims(const jwt_config_t *config, const char *token)
+static json_t *decode_object(const char *text, const char *end)
 {
-    for (uint32_t i = 0; i < config->key_count; i++) {
-        jwt_t *jwt = NULL;
-        const int failure =
-            jwt_decode(&jwt, token, (const unsigned char *)config->keys[i], (int)strlen(config->keys[i]));
-        ERR_clear_error(); /* or a TLS connection would take it for its own */
-        if (failure)
-            continue;
-        char *text = jwt_get_grants_json(jwt, NULL);
-        json_t *claims = text ? json_loads(text, 0, NULL) : NULL;
-        free(text);
-        jwt_free(jwt);
-        return claims;
+    const bytes_t decoded = decode(text, end);
+    json_t *object = json_parse_object((char *)decoded.bytes, decoded.size, &(problem_t){0});
+    free(decoded.bytes);
+    return object;
+}
+
+/* ES256 and the like end in the bits of their hash. */
+static int bits_of(const char *algorithm)
+{
+    return (int)strtol(algorithm + 2, NULL, 10);
+}
+
+static const EVP_MD *hash_of(const char *algorithm)
+{
+    if (bits_of(algorithm) == 256)
+        return EVP_sha256();
+    return bits_of(algorithm) == 384 ? EVP_sha384() : EVP_sha512();
+}
+
+static EVP_PKEY *read_public_key(const char *text)
+{
+    BIO *input = BIO_new_mem_buf(text, -1);
+    EVP_PKEY *key = input ? PEM_read_bio_PUBKEY(input, NULL, NULL, "") : NULL;
+    BIO_free(input);
+    return key;
+}
+
+const char *sign_in_judge_key(const char *algorithm, const char *text)
+{
+    if (algorithm[0] == 'H') {
+        const bool is_secret = strlen(text) >= MIN_SHARED_SECRET_BYTES && !strstr(text, "-----BEGIN");
+        return is_secret ? NULL : "a shared secret of at least 32 bytes";
     }
-    return NULL;
+    EVP_PKEY *key = read_public_key(text);
+    const int bits = key && EVP_PKEY_is_a(key, algorithm[0] == 'R' ? "RSA" : "EC") ? EVP_PKEY_get_bits(key) : 0;
+    EVP_PKEY_free(key);
+    ERR_clear_error();
+    if (algorithm[0] == 'R')
+        return bits >= MIN_RSA_BITS ? NULL : "a PEM public key, RSA of at least 2048 bits";
+    return bits == bits_of(algorithm) ? NULL : "a PEM public key on P-256 for ES256, or on P-384 for ES384";
+}
+
+/* A JWT has the two numbers side by side, and OpenSSL wants them in DER. For OPENSSL_free. */
+static bytes_t curve_signature_in_der(bytes_t signature, int half)
+{
+    bytes_t der = {0};
+    if (signature.size != 2 * (size_t)half)
+        return der;
+    ECDSA_SIG *pair = ECDSA_SIG_new();
+    BIGNUM *r = BN_bin2bn(signature.bytes, half, NULL), *s = BN_bin2bn(signature.bytes + half, half, NULL);
+    if (pair && ECDSA_SIG_set0(pair, r, s)) {
+        const int size = i2d_ECDSA_SIG(pair, &der.bytes);
+        der.size = size > 0 ? (size_t)size : 0;
+    } else {
+        BN_free(r);
+        BN_free(s);
+    }
+    ECDSA_SIG_free(pair);
+    return der;
+}
+
+static bool matches_public_key(const char *algorithm, const char *pem, const char *text, size_t length,
+                               bytes_t signature)
+{
+    bytes_t der = {0};
+    if (algorithm[0] == 'E')
+        signature = der = curve_signature_in_der(signature, bits_of(algorithm) / 8);
+    EVP_PKEY *key = read_public_key(pem);
+    EVP_MD_CTX *state = EVP_MD_CTX_new();
+    const bool matches = key && state && signature.size > 0 &&
+                         EVP_DigestVerifyInit(state, NULL, hash_of(algorithm), NULL, key) == 1 &&
+                         EVP_DigestVerify(state, signature.bytes, signature.size, (const uint8_t *)text, length) == 1;
+    EVP_MD_CTX_free(state);
+    EVP_PKEY_free(key);
+    OPENSSL_free(der.bytes);
+    return matches;
+}
+
+static bool matches_secret(const char *algorithm, const char *secret, const char *text, size_t length,
+                           bytes_t signature)
+{
+    uint8_t expected[EVP_MAX_MD_SIZE];
+    unsigned size = 0;
+    return HMAC(hash_of(algorithm), secret, (int)strlen(secret), (const uint8_t *)text, length, expected, &size) &&
+           signature.size == size && CRYPTO_memcmp(expected, signature.bytes, size) == 0;
+}
+
+static bool is_signed(const jwt_config_t *config, const char *token, const char *last_dot)
+{
+    const bytes_t signature = decode(last_dot + 1, last_dot + strlen(last_dot));
+    bool matches = false;
+    for (uint32_t i = 0; !matches && i < config->key_count; i++)
+        matches = (config->algorithm[0] == 'H' ? matches_secret : matches_public_key)(
+            config->algorithm, config->keys[i], token, (size_t)(last_dot - token), signature);
+    free(signature.bytes);
+    ERR_clear_error(); /* or a TLS connection would take it for its own */
+    return matches;
+}
+
+/* `crit` names extensions that must be understood, and none is. */
+static bool has_our_header(const jwt_config_t *config, const char *token, const char *first_dot)
+{
+    json_t *header = decode_object(token, first_dot);
+    const bool is_ours = text_equal(json_string_value(json_object_get(header, "alg")), config->algorithm) &&
+                         !json_object_get(header, "crit");
+    json_decref(header);
+    return is_ours;
 }
 
 static bool names_audience(const json_t *claim, const char *audience)
@@ -66,11 +174,12 @@ static int check_claims(const jwt_config_t *config, const json_t *claims, double
 int sign_in_check_jwt(const jwt_config_t *config, const char *token, int64_t now_unix_ms,
                       char subject[SIGN_IN_SUBJECT_SIZE], problem_t *problem)
 {
-    if (check_header(config, token, problem) < 0)
-        return -1;
-    json_t *claims = verified_claims(config, token);
-    if (!claims)
+    const char *first_dot = strchr(token, '.'), *last_dot = strrchr(token, '.');
+    if (!first_dot || first_dot == last_dot || !has_our_header(config, token, first_dot))
+        return problem_set(problem, "this is not a JWT that is signed with %s", config->algorithm);
+    if (!is_signed(config, token, last_dot))
         return problem_set(problem, "the JWT is not signed by any of the gate's keys");
+    json_t *claims = decode_object(first_dot + 1, last_dot);
     const int result = check_claims(config, claims, (double)now_unix_ms / 1000, problem);
     if (result == 0)
         text_copy(subject, SIGN_IN_SUBJECT_SIZE, json_string_value(json_object_get(claims, "sub")));

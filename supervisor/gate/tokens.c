@@ -9,6 +9,16 @@
 
 static const char PREFIX[] = "pg1.";
 
+token_digest_t token_digest(const char *token)
+{
+    token_digest_t digest;
+    struct sha256_ctx state;
+    sha256_init(&state);
+    sha256_update(&state, strlen(token), (const uint8_t *)token);
+    sha256_digest(&state, sizeof digest.bytes, digest.bytes);
+    return digest;
+}
+
 token_key_t token_key(const char *secret)
 {
     token_key_t key;

@@ -20,6 +20,13 @@ typedef enum {
     TOKEN_EXPIRED,
 } token_verdict_t;
 
+/* SHA-256. Comparing these in place of tokens is quick, and the time that it takes tells nothing of a token. */
+typedef struct {
+    uint8_t bytes[SHA256_DIGEST_SIZE];
+} token_digest_t;
+
+token_digest_t token_digest(const char *token);
+
 token_key_t token_key(const char *secret);
 
 /* HMAC-SHA256, in hexadecimal. */

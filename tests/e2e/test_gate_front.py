@@ -109,13 +109,14 @@ def test_tls_serves_requests_and_streams_and_takes_a_new_certificate(sqlite_gate
 
 
 def test_rates_are_limited_by_address_and_by_player(sqlite_gates):
-    gate = sqlite_gates.start(limits={"player": {"per_minute": 1, "burst": 2}, "sign_in": {"per_minute": 1, "burst": 2}})
+    twice = {"per_minute": 1, "burst": 2}
+    gate = sqlite_gates.start(limits={"player": twice, "sign_in": twice})
     ann, bob = gate.player("ann"), gate.player("bob")
     assert gate.sign_in("development", "cy").refusal == (429, "rate_limited")
     assert statuses(ann, 3, "/v1/characters") == [200, 200, 429]
     assert gate.client(ann.token, source="127.0.0.2").get("/v1/characters").status == 429
     assert bob.get("/v1/characters").status == 200
-    gate.reload(limits={"address": {"per_minute": 1, "burst": 2}})
+    gate.reload(limits={"address": twice})
     assert statuses(gate.client(), 2) == [204, 204]
     refused = gate.client().call("GET", "/nowhere", headers={"X-Forwarded-For": "192.0.2.1"})
     assert refused.refusal == (429, "rate_limited") and 1 <= int(refused.headers["Retry-After"]) <= 60
@@ -164,7 +165,7 @@ def test_cors(sqlite_gates):
     client = gate.client()
 
     def preflight(origin):
-        return client.call("OPTIONS", "/v1/sign-in", headers={"Origin": origin, "Access-Control-Request-Method": "POST"})
+        return client.call("OPTIONS", "/v1/play", headers={"Origin": origin, "Access-Control-Request-Method": "POST"})
 
     allowed, refused = preflight("https://play.example"), preflight("https://play.example.org")
     assert (allowed.status, allowed.headers["Access-Control-Allow-Origin"]) == (204, "https://play.example")
@@ -185,7 +186,7 @@ def test_a_gate_waits_for_its_store(redis_gates):
     redis_gates.redis.kill()
     late = redis_gates.new().start(wait=False)
     for each in gate, late:
-        for reply in ann.at(each).get("/v1/characters"), each.sign_in("development", "bob"), each.backend.get("/healthz"):
+        for reply in ann.at(each).get("/v1/characters"), each.sign_in("development", "b"), each.backend.get("/healthz"):
             assert (*reply.refusal, reply.headers["Retry-After"]) == (503, "store_unavailable", "1")
         assert each.client().get("/v1/catalog").status == 200
         assert each.metrics()["paddock_gate_store_up"] == 0

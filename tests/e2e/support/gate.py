@@ -140,8 +140,8 @@ class Gate:
         self.state_dir = root / "state"
         self.notify = NotifySocket(root / "notify")
         self.settings = {"listen": f"127.0.0.1:{port}", "state_dir": str(self.state_dir)}
-        self.configure(**settings)
         self.backend = None
+        self.configure(**settings)
 
     @property
     def url(self):
