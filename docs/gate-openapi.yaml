@@ -150,6 +150,182 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Account"}
         default: {$ref: "#/components/responses/Refusal"}
+  /v1/hosts:
+    get:
+      summary: A host's WebSocket, with a token of `hosts`
+      x-scope: open
+      responses:
+        "101": {description: The link. gate.md has its messages.}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/play:
+    post:
+      summary: Get a seat in some match
+      x-scope: open
+      security: [{player: []}]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [fleet]
+              properties:
+                fleet: {type: string}
+                version: {type: string}
+                key: {type: string, maxLength: 128}
+                character: {type: string}
+                lobby: {type: string}
+                latency: {$ref: "#/components/schemas/Latencies"}
+      responses: &played
+        "200":
+          description: One of four answers.
+          content: {application/json: {schema: {$ref: "#/components/schemas/PlayOutcome"}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/servers:
+    get:
+      summary: The matches that are open to newcomers
+      x-scope: open
+      parameters:
+        - {name: fleet, in: query, schema: {type: string}}
+        - {name: version, in: query, schema: {type: string}}
+        - {name: region, in: query, schema: {type: string}}
+        - {name: community, in: query, schema: {type: boolean}}
+        - {name: search, in: query, schema: {type: string}}
+        - {name: min_open_seats, in: query, schema: {type: integer, minimum: 0}}
+        - {name: min_players, in: query, schema: {type: integer, minimum: 0}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 500, default: 100}}
+        - {name: after, in: query, schema: {type: string}}
+      responses:
+        "200":
+          description: A page.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [servers, next]
+                properties:
+                  servers: {type: array, items: {$ref: "#/components/schemas/ServerRow"}}
+                  next: {type: [string, "null"]}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/servers/{id}/seats:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      summary: Get a seat in a chosen match
+      x-scope: open
+      security: [{player: []}]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                version: {type: string}
+                key: {type: string, maxLength: 128}
+                character: {type: string}
+                lobby: {type: string}
+                latency: {$ref: "#/components/schemas/Latencies"}
+      responses: *played
+  /v1/placement:
+    post:
+      summary: Explain where a party would be placed
+      x-scope: full
+      security: [{backend: []}]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [fleet]
+              properties:
+                fleet: {type: string}
+                version: {type: string}
+                party: {type: integer, minimum: 1, maximum: 1000, default: 1}
+                mode: {enum: [any, new, open]}
+                latency: {$ref: "#/components/schemas/Latencies"}
+                max_latency_ms: {type: integer, minimum: 1, maximum: 60000}
+      responses:
+        "200":
+          description: The choice, and every host that has the fleet.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [verdict, host, candidates]
+                properties:
+                  verdict: {enum: [no_hosts, other_version, too_far, party_too_large, full, can_grow, room]}
+                  host: {type: [string, "null"]}
+                  candidates:
+                    type: array
+                    items: {type: object, required: [host, region, version, free_slots, open_seats, verdict]}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/capacity:
+    get:
+      summary: The sums of the trusted hosts' reports, and the reports
+      x-scope: full
+      security: [{backend: []}]
+      responses:
+        "200":
+          description: A hint.
+          content: {application/json: {schema: {type: object, required: [unix_ms, fleets, hosts]}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/allocations:
+    post:
+      summary: Allocate on some host
+      x-scope: full
+      security: [{backend: []}]
+      requestBody: &as_for_a_host
+        description: As in the host's openapi.yaml.
+        content: {application/json: {schema: {type: object}}}
+      responses: &from_a_host
+        2XX: {description: "The host's answer, as in its openapi.yaml. An allocation also has `host`."}
+        default: {$ref: "#/components/responses/Refusal"}
+    get:
+      summary: List the allocations of all trusted hosts
+      x-scope: full
+      security: [{backend: []}]
+      parameters: [{name: key, in: query, schema: {type: string}}]
+      responses:
+        "200":
+          description: Those of the hosts that answered.
+          content: {application/json: {schema: {type: object, required: [allocations, silent_hosts]}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/allocations/{id}:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      summary: One allocation
+      x-scope: full
+      security: [{backend: []}]
+      responses: *from_a_host
+    delete:
+      summary: End a match from outside
+      x-scope: full
+      security: [{backend: []}]
+      parameters: [{name: if, in: query, schema: {enum: [unused]}}]
+      responses: *from_a_host
+  /v1/allocations/{id}/seats:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      summary: Hold seats for a party
+      x-scope: full
+      security: [{backend: []}]
+      requestBody: *as_for_a_host
+      responses: *from_a_host
+  /v1/allocations/{id}/seats/{player}:
+    parameters:
+      - {$ref: "#/components/parameters/Id"}
+      - {name: player, in: path, required: true, schema: {type: string}}
+    delete:
+      summary: Give a hold back
+      x-scope: full
+      security: [{backend: []}]
+      responses: *from_a_host
+  /gameserverallocation:
+    post:
+      summary: Allocate on some host, as a client of Agones does
+      x-scope: full
+      security: [{backend: []}]
+      requestBody: *as_for_a_host
+      responses:
+        default: {description: "A host's answer, as in its openapi.yaml."}
 components:
   securitySchemes:
     player: {type: http, scheme: bearer, description: A token from /v1/sign-in.}
@@ -198,6 +374,43 @@ components:
                 type: object
                 properties: {reason: {type: [string, "null"]}, until_ms: {type: [integer, "null"]}}
   schemas:
+    Latencies:
+      description: Milliseconds for each region.
+      type: object
+      maxProperties: 32
+      additionalProperties: {type: integer, minimum: 0, maximum: 60000}
+    PlayOutcome:
+      type: object
+      required: [status]
+      properties:
+        status: {enum: [placed, starting, update_required, refused]}
+        address: {type: string}
+        port: {type: [integer, "null"]}
+        ports: {type: object, additionalProperties: {type: integer}}
+        ticket: {type: string, description: Absent in a fleet without seats.}
+        server: {type: string}
+        allocation: {type: string}
+        retry_after_ms: {type: integer}
+        version: {type: string}
+        content: {type: string}
+        reason:
+          enum: [unknown_fleet, no_hosts, full, party_too_large, too_far, already_playing, match_gone, other_version,
+                 host_error]
+        message: {type: string}
+        player: {type: string}
+    ServerRow:
+      type: object
+      required: [id, host, community, region, fleet, version, seats, players, open_seats]
+      properties:
+        id: {type: string}
+        host: {type: string}
+        community: {type: boolean}
+        region: {type: string, description: A host's own text. Never show it as markup.}
+        fleet: {type: string}
+        version: {type: string}
+        seats: {type: integer}
+        players: {type: integer}
+        open_seats: {type: integer}
     Error:
       type: object
       required: [error]
