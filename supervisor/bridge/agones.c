@@ -215,7 +215,7 @@ static int bypass_proxy(const char *name, const char *other)
     return result;
 }
 
-static int prepare(settings_t *settings, const paddock_t *pd, problem_t *problem)
+static int prepare(settings_t *settings, paddock_t *pd, problem_t *problem)
 {
     (void)pd;
     agones_memory_t *memory = mmap(NULL, sizeof *memory, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

@@ -64,7 +64,7 @@ struct dialect {
     size_t route_count;
 
     /* In the launcher, with the listeners open: sets the game's environment, and makes its files. */
-    int (*prepare)(settings_t *settings, const paddock_t *pd, problem_t *problem);
+    int (*prepare)(settings_t *settings, paddock_t *pd, problem_t *problem);
     /* In the launcher, after the keeper has been forked and just before it becomes the game. */
     int (*enter_game)(const settings_t *settings, problem_t *problem);
 

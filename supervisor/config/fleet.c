@@ -240,6 +240,8 @@ static bool read_fleet(reader_t *reader, fleet_spec_t *fleet, const fleet_source
     fill_defaults(fleet, source->map);
     if (source->map->kind == NODE_MAP)
         is_whole &= check_size(reader, fleet, source) && check_seats(reader, fleet, source->map);
+    if (is_whole && fleet->sdk == SDK_GSDK)
+        is_whole = gsdk_complete_fleet(reader, fleet, source->map);
     return is_whole;
 }
 

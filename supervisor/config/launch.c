@@ -56,10 +56,15 @@ static bool is_overridden(const char *setting, const fleet_spec_t *fleet, const 
     return variables_find(variables, setting, length) != NULL;
 }
 
-static void add_bridge_words(layout_t *layout, const fleet_spec_t *fleet, const char *bridge)
+static void add_bridge_words(layout_t *layout, const fleet_spec_t *fleet, const launch_facts_t *facts)
 {
-    add_pointer(layout, add_joined(layout, bridge, "", ""));
+    add_pointer(layout, add_joined(layout, facts->bridge, "", ""));
     add_pointer(layout, add_joined(layout, "sdk", "=", sdk_names[fleet->sdk]));
+    if (fleet->sdk == SDK_GSDK) {
+        add_pointer(layout, add_joined(layout, "build_id", "=", fleet->build_id));
+        add_pointer(layout, add_joined(layout, "host", "=", facts->host ? facts->host : ""));
+        add_pointer(layout, add_joined(layout, "region", "=", facts->region ? facts->region : ""));
+    }
     for (char *const *option = fleet->bridge_options; option && *option; option++)
         add_pointer(layout, add_expanded(layout, *option));
     add_pointer(layout, add_joined(layout, "--", "", ""));
@@ -74,7 +79,7 @@ static launch_t lay_out(layout_t *layout, const fleet_spec_t *fleet, const launc
 
     launch.argv = next_pointer(layout);
     if (facts->bridge)
-        add_bridge_words(layout, fleet, facts->bridge);
+        add_bridge_words(layout, fleet, facts);
     for (char *const *word = fleet->command; *word; word++)
         add_pointer(layout, add_expanded(layout, *word));
     add_pointer(layout, NULL);

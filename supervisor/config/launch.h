@@ -11,10 +11,11 @@ typedef struct {
     const char *id;
     uint32_t index;
     const char *address;
-    const uint16_t *ports; /* as many as the fleet has */
-    const char *data_dir;  /* this server's own folder; NULL leaves PADDOCK_DATA_DIR unset */
-    char *const *defaults; /* NAME=VALUE, ending with NULL, or NULL; the fleet's env overrides them */
-    const char *bridge;    /* the path of paddock-bridge, for a fleet that is bridged; else NULL */
+    const uint16_t *ports;     /* as many as the fleet has */
+    const char *data_dir;      /* this server's own folder; NULL leaves PADDOCK_DATA_DIR unset */
+    char *const *defaults;     /* NAME=VALUE, ending with NULL, or NULL; the fleet's env overrides them */
+    const char *bridge;        /* the path of paddock-bridge, for a fleet that is bridged; else NULL */
+    const char *host, *region; /* for a GSDK game; either may be NULL */
 } launch_facts_t;
 
 typedef struct {

@@ -86,6 +86,9 @@ const char *program_fixed_path(reader_t *reader, const fleet_spec_t *fleet, cons
 /* probes.c: these need `sdk`, `ports`, `counters`, `persistent`, `log` and all that a command needs. */
 field_reader_t read_ready, read_health, read_players, read_end_when_empty, read_tty;
 
+/* gsdk.c: once the rest of the fleet has been read. */
+bool gsdk_complete_fleet(reader_t *reader, fleet_spec_t *fleet, const node_t *map);
+
 /* labels.c */
 field_reader_t read_labels;
 

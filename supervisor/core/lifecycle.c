@@ -123,11 +123,11 @@ void server_take_next_stop_step(core_t *core, server_t *server)
     server_take_stop_step(core, server, (stop_step_t)(saved->stop_step + !saved->stop_step_in_doubt));
 }
 
-/* Agones's games, and those with no SDK, expect a signal. */
+/* Agones's games, and those with no SDK, expect a signal. A GSDK game that is not ready may never ask for news. */
 static bool hears_stop_event(core_t *core, server_t *server)
 {
     const sdk_kind_t sdk = server->revision->spec->sdk;
-    return (sdk == SDK_PADDOCK || sdk == SDK_GSDK) && server_has_polled(core, server);
+    return (sdk == SDK_PADDOCK || (sdk == SDK_GSDK && server->saved.ready_ms)) && server_has_polled(core, server);
 }
 
 /* `words` of NULL keep the cause of the drain. Frees a server that has no process. */

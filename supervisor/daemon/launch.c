@@ -114,7 +114,8 @@ static int spawn(process_t *process, setting_t *setting, problem_t *problem)
     launch_t *launch =
         launch_build(spec, &(launch_facts_t){server->id, server->saved.index, daemon->config->config->address,
                                              server->saved.ports, spec->uses_data_dir ? setting->data : NULL,
-                                             defaults.list, spec->bridged ? daemon->bridge : NULL});
+                                             defaults.list, spec->bridged ? daemon->bridge : NULL,
+                                             daemon->config->config->name, daemon->config->config->region});
     if (!launch)
         return problem_set(problem, "out of memory");
     const object_path_t cell = object_path(&process->cell.name.object);

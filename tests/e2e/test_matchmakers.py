@@ -97,8 +97,8 @@ def test_agones_priorities_and_scheduling(supervisor):
 
 def test_an_allocated_server_is_selected_again_until_it_is_full(supervisor):
     supervisor.run({"arena": puppet(counters={"rooms": 10})})
-    request = {"gameServerSelectors": [{"gameServerState": "ALLOCATED", "counters": {"rooms": {"minAvailable": 1}}}, {}],
-               "counters": {"rooms": {"action": "Increment", "amount": 1}}}
+    running = {"gameServerState": "ALLOCATED", "counters": {"rooms": {"minAvailable": 1}}}
+    request = {"gameServerSelectors": [running, {}], "counters": {"rooms": {"action": "Increment", "amount": 1}}}
 
     def ask(_):
         with contextlib.closing(Api(supervisor.api.path)) as api:

@@ -126,7 +126,8 @@ static void a_launch_has_every_name_filled_in(void **state)
         "command: [$PADDOCK_DATA_DIR/run, '${PADDOCK_PORT}0', '$PADDOCK_ADDRESS:$PADDOCK_PORT_WEB_ADMIN', '$X$']");
     assert_true(fleet->uses_data_dir);
     char *defaults[] = {"HOME=/", "HOM=$PADDOCK_PORT", "PADDOCK_INDEX=9", NULL};
-    launch_facts_t facts = {"a-1", 2, "192.0.2.1", (const uint16_t[]){7000, 7001}, "/d/$PADDOCK_FLEET", defaults, NULL};
+    launch_facts_t facts = {"a-1", 2,    "192.0.2.1", (const uint16_t[]){7000, 7001}, "/d/$PADDOCK_FLEET", defaults,
+                            NULL,  NULL, NULL};
     launch_t *launch = launch_build(fleet, &facts);
     load("fleets: {}");
     assert_string_equal(launch->program, "/d/$PADDOCK_FLEET/run");
