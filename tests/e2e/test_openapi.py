@@ -65,6 +65,8 @@ def allocate_and_release(call, supervisor):
     for path in [url, "/v1/allocations", f"/v1/servers/{match['server']}", "/v1/servers", "/v1/capacity"]:
         call(200, "GET", path)
     call(204, "DELETE", f"/v1/allocations/{plain['id']}")
+    call(409, "DELETE", f"{url}?if=unused")
+    call(400, "DELETE", f"{url}?if=empty")
     call(204, "DELETE", url)
     for method, path, body in [("GET", url, None), ("DELETE", url, None), ("POST", f"{url}/seats", {"players": ["a"]})]:
         call(404, method, path, body)
