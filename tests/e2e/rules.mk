@@ -42,3 +42,17 @@ PACKAGES_chaos = python3-pytest python3-yaml
 chaos: all $(BUILD)/tests/e2e/puppet
 	PADDOCK_BUILD="$(abspath $(BUILD))" CHAOS_KILLS=$(CHAOS_KILLS) PYTHONDONTWRITEBYTECODE=1 \
 	    $(PYTHON) -m pytest -s tests/e2e/test_chaos.py
+
+# No sanitizer here: it stands in for malloc.
+E2E_NEEDS += $(BUILD)/tests/e2e/preload/heap.so
+$(BUILD)/tests/e2e/preload/%.so: tests/e2e/preload/%.c
+	@mkdir -p $(@D)
+	$(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CFLAGS) -fno-builtin -fPIC -shared $< -o $@
+
+# The soak test at length. SOAK_SEED in the environment repeats a run's choices.
+SOAK_SECONDS ?= 600
+PACKAGES_soak = $(PACKAGES_chaos)
+.PHONY: soak
+soak: all $(BUILD)/tests/e2e/puppet $(BUILD)/tests/e2e/preload/heap.so
+	PADDOCK_BUILD="$(abspath $(BUILD))" SOAK_SECONDS=$(SOAK_SECONDS) PYTHONDONTWRITEBYTECODE=1 \
+	    $(PYTHON) -m pytest -s tests/e2e/test_soak.py
