@@ -95,7 +95,8 @@ static void serve(link_t *link, json_t *message)
     link->errand_count++;
     const http_server_options_t routes = api_server_options(link->options.api);
     const http_relay_request_t request = {text_in(message, "method"), text_in(message, "path"),
-                                          json_object_get(message, "body"), HTTP_SCOPE_FULL};
+                                          json_object_get(message, "body"), HTTP_SCOPE_FULL,
+                                          json_object_get(message, "headers")};
     http_relay_t *relay = http_relay(&routes, &request, on_answer, errand);
     if (relay)
         errand->relay = relay;

@@ -76,7 +76,7 @@ static void on_forwarded(void *context, int status, json_t *body)
 static void forward(call_t *call)
 {
     const search_t *search = call->work;
-    const host_request_t request = {search->method, search->path, call->body, 0};
+    const host_request_t request = {search->method, search->path, call->body, 0, NULL};
     if (!hosts_ask(call->gate, search->host, &request, on_forwarded, call))
         on_forwarded(call, 0, NULL);
 }

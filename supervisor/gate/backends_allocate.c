@@ -34,6 +34,7 @@ typedef struct {
 typedef struct {
     bool is_agones;
     const char *key; /* or NULL */
+    char header_key[MAX_KEY_BYTES + 1];
     uint64_t version;
     uint32_t restarts;
     int64_t wait_ms;
@@ -245,7 +246,7 @@ static void ask(call_t *call)
     else if (!round->is_agones)
         json_object_del(call->body, "wait_ms");
     const host_request_t request = {"POST", round->is_agones ? "/gameserverallocation" : "/v1/allocations", call->body,
-                                    round->is_waiting ? round->wait_ms : 0};
+                                    round->is_waiting ? round->wait_ms : 0, round->is_agones ? round->key : NULL};
     if (hosts_ask(call->gate, round->host, &request, on_answer, call))
         return;
     if (round->is_repeat)
@@ -363,6 +364,15 @@ void route_backend_agones(http_request_t *request, void *gate)
     call_t *call = call_begin(gate, request, NULL, sizeof(round_t));
     if (!call)
         return;
-    ((round_t *)call->work)->is_agones = true;
-    try_next(call);
+    round_t *round = call->work;
+    const char *key = http_header(request, "Idempotency-Key");
+    round->is_agones = true;
+    if (key && key[0]) {
+        text_make_printable(round->header_key, sizeof round->header_key, key, strlen(key), "");
+        round->key = round->header_key;
+    }
+    if (round->key && strcmp(round->key, key) != 0)
+        call_fail(call, 400, "invalid_request", "Idempotency-Key must be text of at most %d bytes", MAX_KEY_BYTES);
+    else
+        read_key(call);
 }

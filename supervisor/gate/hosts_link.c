@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "gate/fields.h"
 #include "gate/timer.h"
+#include "http/json.h"
 #include "http/link.h"
 #include "http/token.h"
 #include "http/websocket.h"
@@ -94,6 +95,8 @@ bool hosts_ask(gate_t *gate, const char *name, const host_request_t *request, ho
     const uint64_t id = ++gate->hosts->next_request;
     json_t *message = json_pack("{s:s, s:I, s:s, s:s, s:O*}", "type", "request", "id", (json_int_t)id, "method",
                                 request->method, "path", request->path, "body", request->body);
+    if (request->idempotency_key)
+        message = JSON_EXTEND(message, {"headers", json_pack("{s:s}", "Idempotency-Key", request->idempotency_key)});
     const bool is_sent =
         message && expect_answer(host->link, id, request->wait_ms, done ? done : ignore_answer, context);
     if (is_sent)

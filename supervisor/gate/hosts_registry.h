@@ -67,8 +67,9 @@ typedef void host_answer_t(void *context, int status, json_t *body);
 
 typedef struct {
     const char *method, *path;
-    json_t *body;    /* borrowed, or NULL */
-    int64_t wait_ms; /* that the host may take on purpose */
+    json_t *body;                /* borrowed, or NULL */
+    int64_t wait_ms;             /* that the host may take on purpose */
+    const char *idempotency_key; /* for that header, or NULL */
 } host_request_t;
 
 /* False if nothing was sent. Otherwise `done`, which may be NULL, runs once from the event loop. */

@@ -86,7 +86,7 @@ static void ask_for_growth(gate_t *gate, stock_t *stock, const wish_t *wish)
     char path[HOST_PATH_SIZE];
     snprintf(path, sizeof path, "/v1/fleets/%s/standby", stock->fleet);
     json_t *body = json_pack("{s:i, s:i}", "standby", slots, "for_ms", HINT_MS + 2 * stock->start_ms);
-    if (hosts_ask(gate, stock->host->name, &(host_request_t){"PUT", path, body, 0}, NULL, NULL)) {
+    if (hosts_ask(gate, stock->host->name, &(host_request_t){"PUT", path, body, 0, NULL}, NULL, NULL)) {
         stock->hinted_slots = slots;
         stock->hinted_ms = now_ms;
     }

@@ -51,6 +51,11 @@ static bool fill_request(struct evhttp_request *raw, const http_relay_request_t 
                    {"PUT", EVHTTP_REQ_PUT},
                    {"PATCH", EVHTTP_REQ_PATCH},
                    {"DELETE", EVHTTP_REQ_DELETE}};
+    const char *name;
+    json_t *value;
+    json_object_foreach (request->headers, name, value)
+        if (!json_is_string(value) || evhttp_add_header(raw->input_headers, name, json_string_value(value)) < 0)
+            return false;
     raw->uri = strdup(request->target);
     raw->uri_elems = evhttp_uri_parse(request->target);
     for (size_t i = 0; i < COUNT_OF(methods); i++) {
@@ -79,7 +84,7 @@ http_relay_t *http_relay(const http_server_options_t *options, const http_relay_
     if (fill_request(raw, request))
         route_request(&relay->server.options, inner);
     else
-        http_reply_error(inner, HTTP_BADREQUEST, "invalid_request", "it needs a method, a path, and an object as body");
+        http_reply_error(inner, HTTP_BADREQUEST, "invalid_request", "the method, path, headers or body are malformed");
     if (inner->raw && !inner->deferred)
         http_reply_error(inner, HTTP_INTERNAL, "internal", "the route gave no answer");
     inner->in_handler = false;

@@ -12,6 +12,7 @@ typedef struct {
     const char *method, *target; /* the path and the query */
     json_t *body;                /* an object, or NULL */
     http_scope_t scope;
+    json_t *headers; /* an object of texts, or NULL */
 } http_relay_request_t;
 
 /* `answered` runs once. Returns NULL if it has run already, and else a relay that lasts until it does. */

@@ -87,6 +87,15 @@ def test_a_request_waits_where_a_server_can_start(sqlite_gates, new_supervisor):
     assert allocate(gate.backend, wait_ms=10000, key="k").body["host"] == "b"
 
 
+def test_an_agones_key_holds_across_hosts(gates, start):
+    gate = gates.start()
+    start(gates)
+    replies = [gate.backend.call("POST", "/gameserverallocation", {}, {"Idempotency-Key": key}) for key in "aabcde"]
+    assert [reply.status for reply in replies] == [200] * 5 + [429]
+    names = [reply.body["gameServerName"] for reply in replies[:5]]
+    assert names[0] == names[1] and len(set(names)) == 4
+
+
 def test_the_agones_route_goes_from_host_to_host(sqlite_gates):
     gate, body = sqlite_gates.start(), {"namespace": "default", "gameServerSelectors": [{}]}
     refusal = gate.backend.post("/gameserverallocation", body)
