@@ -2,6 +2,7 @@
 
 #include "probe.h"
 
+#include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,11 +18,21 @@ void caller_connect(caller_t *caller, const char *socket_path)
     probe_require(connect(caller->fd, (struct sockaddr *)&address, sizeof address) == 0, "connect to the API");
 }
 
+void caller_connect_to_port(caller_t *caller, long port)
+{
+    const struct sockaddr_in address = {AF_INET, htons((uint16_t)port), {htonl(INADDR_LOOPBACK)}, {0}};
+    caller->fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    probe_require(connect(caller->fd, (const struct sockaddr *)&address, sizeof address) == 0, "connect to the port");
+}
+
 void caller_prepare(caller_t *caller, const char *method, const char *path, const char *body)
 {
-    char headers[100] = "";
+    char headers[600] = "";
     if (body[0])
         snprintf(headers, sizeof headers, "Content-Type: application/json\r\nContent-Length: %zu\r\n", strlen(body));
+    if (caller->token)
+        snprintf(headers + strlen(headers), sizeof headers - strlen(headers), "Authorization: Bearer %s\r\n",
+                 caller->token);
     caller->request_size =
         (size_t)snprintf(caller->request, sizeof caller->request, "%s %s HTTP/1.1\r\nHost: localhost\r\n%s\r\n%s",
                          method, path, headers, body);

@@ -5,6 +5,7 @@
 
 typedef struct {
     int fd;
+    const char *token; /* or NULL */
     size_t request_size;
     char request[1024];
     char reply[8192];
@@ -12,6 +13,7 @@ typedef struct {
 } caller_t;
 
 void caller_connect(caller_t *caller, const char *socket_path);
+void caller_connect_to_port(caller_t *caller, long port); /* on loopback */
 
 /* Each sets the request that caller_send sends. */
 void caller_prepare(caller_t *caller, const char *method, const char *path, const char *body);

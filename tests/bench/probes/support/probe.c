@@ -83,3 +83,11 @@ int probe_dial(long port)
     probe_require(fd >= 0 && connect(fd, (const struct sockaddr *)&address, sizeof address) == 0, "connect");
     return fd;
 }
+
+const char *probe_setting(const char *name)
+{
+    const char *value = getenv(name);
+    if (!value)
+        probe_fail("%s is not set", name);
+    return value;
+}

@@ -17,6 +17,7 @@ void probe_require(bool done, const char *what);
 
 _Noreturn void probe_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+const char *probe_setting(const char *name); /* from the environment, where it must be */
 long probe_number(const char *text);
 void probe_sample(const char *series, double value);
 
