@@ -326,6 +326,202 @@ paths:
       requestBody: *as_for_a_host
       responses:
         default: {description: "A host's answer, as in its openapi.yaml."}
+  /v1/searches:
+    post:
+      summary: Enter a queue
+      x-scope: open
+      security: [{player: []}]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [queue, version]
+              properties:
+                queue: {type: string}
+                version: {type: string, maxLength: 63}
+                key: {type: string, maxLength: 128}
+                character: {type: string}
+                latency: {type: object, additionalProperties: {type: integer}}
+                lobby: {type: string}
+                attributes: {type: object, additionalProperties: {type: integer}}
+      responses:
+        "200": {$ref: "#/components/responses/Search"}
+        default: {$ref: "#/components/responses/SearchRefusal"}
+  /v1/searches/{id}:
+    get:
+      summary: How the caller's search stands; the id may be `current`
+      x-scope: open
+      security: [{player: []}]
+      parameters: [{$ref: "#/components/parameters/Id"}]
+      responses:
+        "200": {$ref: "#/components/responses/Search"}
+        default: {$ref: "#/components/responses/SearchRefusal"}
+    delete:
+      summary: Cancel it for its whole party
+      x-scope: open
+      security: [{player: []}]
+      parameters: [{$ref: "#/components/parameters/Id"}]
+      responses:
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/SearchRefusal"}
+  /v1/lobbies:
+    get:
+      summary: The public lobbies
+      x-scope: open
+      security: [{player: []}]
+      parameters:
+        - {name: fleet, in: query, schema: {type: string}}
+        - {name: version, in: query, schema: {type: string}}
+        - {name: has_room, in: query, schema: {type: boolean}}
+        - {name: metadata, in: query, schema: {type: string, description: A JSON object of values that must be equal.}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 100, default: 50}}
+        - {name: after, in: query, schema: {type: string}}
+      responses:
+        "200": {$ref: "#/components/responses/LobbyPage"}
+        default: {$ref: "#/components/responses/LobbyRefusal"}
+    post:
+      summary: Create a lobby
+      x-scope: open
+      security: [{player: []}]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [fleet, version]
+              properties:
+                fleet: {type: string}
+                version: {type: string, maxLength: 63}
+                size: {type: integer, minimum: 1, maximum: 64}
+                private: {type: boolean}
+                metadata: {type: object, additionalProperties: {type: [string, "null"]}}
+                character: {type: string}
+                latency: {type: object, additionalProperties: {type: integer}}
+      responses:
+        "201": {$ref: "#/components/responses/Lobby"}
+        default: {$ref: "#/components/responses/LobbyRefusal"}
+  /v1/lobbies/join:
+    post:
+      summary: Join by code
+      x-scope: open
+      security: [{player: []}]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [code, version]
+              properties:
+                code: {type: string, maxLength: 64}
+                version: {type: string, maxLength: 63}
+                character: {type: string}
+                latency: {type: object, additionalProperties: {type: integer}}
+      responses:
+        "200": {$ref: "#/components/responses/Lobby"}
+        default: {$ref: "#/components/responses/LobbyRefusal"}
+  /v1/lobbies/{id}:
+    get:
+      summary: The lobby, for a member
+      x-scope: open
+      security: [{player: []}]
+      parameters: [{$ref: "#/components/parameters/Id"}]
+      responses:
+        "200": {$ref: "#/components/responses/Lobby"}
+        default: {$ref: "#/components/responses/LobbyRefusal"}
+  /v1/lobbies/{id}/join:
+    post:
+      summary: Join a public lobby
+      x-scope: open
+      security: [{player: []}]
+      parameters: [{$ref: "#/components/parameters/Id"}]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [version]
+              properties:
+                version: {type: string, maxLength: 63}
+                character: {type: string}
+                latency: {type: object, additionalProperties: {type: integer}}
+      responses:
+        "200": {$ref: "#/components/responses/Lobby"}
+        default: {$ref: "#/components/responses/LobbyRefusal"}
+  /v1/lobbies/{id}/leave:
+    post:
+      summary: Leave
+      x-scope: open
+      security: [{player: []}]
+      parameters: [{$ref: "#/components/parameters/Id"}]
+      responses:
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/LobbyRefusal"}
+  /v1/lobbies/{id}/settings:
+    post:
+      summary: Change the lobby, as its owner
+      x-scope: open
+      security: [{player: []}]
+      parameters: [{$ref: "#/components/parameters/Id"}]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                metadata: {type: object, additionalProperties: {type: [string, "null"]}}
+                size: {type: integer, minimum: 1, maximum: 64}
+                private: {type: boolean}
+                owner: {type: string}
+      responses:
+        "200": {$ref: "#/components/responses/Lobby"}
+        default: {$ref: "#/components/responses/LobbyRefusal"}
+  /v1/lobbies/{id}/me:
+    post:
+      summary: Change the caller's own entry
+      x-scope: open
+      security: [{player: []}]
+      parameters: [{$ref: "#/components/parameters/Id"}]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                ready: {type: boolean}
+                metadata: {type: object, additionalProperties: {type: [string, "null"]}}
+                character: {type: string}
+                latency: {type: object, additionalProperties: {type: integer}}
+      responses:
+        "200": {$ref: "#/components/responses/Lobby"}
+        default: {$ref: "#/components/responses/LobbyRefusal"}
+  /v1/lobbies/{id}/kick:
+    post:
+      summary: Remove and bar a member, as the owner; naming oneself is leaving
+      x-scope: open
+      security: [{player: []}]
+      parameters: [{$ref: "#/components/parameters/Id"}]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [player]
+              properties:
+                player: {type: string}
+      responses:
+        "200": {$ref: "#/components/responses/Lobby"}
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/LobbyRefusal"}
+  /v1/lobbies/{id}/launch:
+    post:
+      summary: Start a match for all members, as the owner
+      x-scope: open
+      security: [{player: []}]
+      parameters: [{$ref: "#/components/parameters/Id"}]
+      responses:
+        "200": {$ref: "#/components/responses/Lobby"}
+        default: {$ref: "#/components/responses/LobbyRefusal"}
 components:
   securitySchemes:
     player: {type: http, scheme: bearer, description: A token from /v1/sign-in.}
@@ -373,7 +569,108 @@ components:
               suspension:
                 type: object
                 properties: {reason: {type: [string, "null"]}, until_ms: {type: [integer, "null"]}}
+    Search:
+      description: The search. One that was not entered has no `id`.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Search"}}}
+    SearchRefusal:
+      description: As Refusal. `already_searching` names the `player`, and the `search` if it is the caller's.
+      x-codes: [invalid_json, invalid_request, unauthorized, token_expired, suspended, rate_limited, store_unavailable,
+                draining, internal, unknown_character, unknown_queue, unknown_search, key_reused, already_searching,
+                already_matched, unknown_lobby, not_owner, version_mismatch, launching]
+      content: {application/json: {schema: {$ref: "#/components/schemas/PartyError"}}}
+    Lobby:
+      description: The lobby as it is now.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Lobby"}}}
+    LobbyPage:
+      description: One page, which may be short or empty before the last.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [lobbies, next]
+            properties:
+              lobbies: {type: array, items: {$ref: "#/components/schemas/LobbySummary"}}
+              next: {type: [string, "null"]}
+    LobbyRefusal:
+      description: As Refusal. `already_in_lobby` names the `lobby`.
+      x-codes: [invalid_json, invalid_request, unauthorized, token_expired, suspended, rate_limited, store_unavailable,
+                draining, internal, unknown_character, unknown_fleet, update_required, unknown_lobby, unknown_member,
+                not_owner, kicked, lobby_full, already_in_lobby, version_mismatch, launching, not_ready, size_too_small,
+                invalid_metadata]
+      content: {application/json: {schema: {$ref: "#/components/schemas/PartyError"}}}
   schemas:
+    PartyError:
+      type: object
+      required: [error]
+      properties:
+        error: {$ref: "#/components/schemas/Error/properties/error"}
+        player: {type: string}
+        search: {type: string}
+        lobby: {type: string}
+    Search:
+      type: object
+      required: [status]
+      properties:
+        id: {type: string}
+        queue: {type: string}
+        status: {enum: [queued, placed, cancelled, expired, update_required, refused]}
+        matched: {type: boolean, description: "While queued: the match is formed and waits for its server."}
+        waited_ms: {type: integer}
+        retry_after_ms: {type: integer}
+        address: {type: string}
+        port: {type: [integer, "null"]}
+        ports: {type: object, additionalProperties: {type: integer}}
+        server: {type: string}
+        allocation: {type: string}
+        ticket: {type: string}
+        version: {type: string}
+        content: {type: string}
+        reason: {type: string}
+        message: {type: string}
+        player: {type: string, description: Who caused the refusal.}
+    LobbyMetadata: {type: object, additionalProperties: {type: string}, description: Players' text. Never show it as markup.}
+    LobbySummary:
+      type: object
+      required: [id, fleet, version, size, players, status, metadata]
+      properties:
+        id: {type: string}
+        fleet: {type: string}
+        version: {type: string}
+        size: {type: integer}
+        players: {type: integer}
+        status: {enum: [open, launching]}
+        metadata: {$ref: "#/components/schemas/LobbyMetadata"}
+    Lobby:
+      type: object
+      required: [id, fleet, version, size, players, status, metadata, code, private, owner, members, revision,
+                 timeout_ms, outcome]
+      properties:
+        id: {type: string}
+        fleet: {type: string}
+        version: {type: string}
+        size: {type: integer}
+        players: {type: integer}
+        status: {enum: [open, launching]}
+        metadata: {$ref: "#/components/schemas/LobbyMetadata"}
+        code: {type: string}
+        private: {type: boolean}
+        owner: {type: string}
+        revision: {type: integer}
+        timeout_ms: {type: integer}
+        members:
+          type: array
+          items:
+            type: object
+            required: [player, ready, metadata]
+            properties:
+              player: {type: string}
+              name: {type: string}
+              character: {type: string}
+              ready: {type: boolean}
+              metadata: {$ref: "#/components/schemas/LobbyMetadata"}
+        outcome:
+          description: How the last launch, quick play or search ended, in the form of a search's end.
+          oneOf: [{type: "null"}, {$ref: "#/components/schemas/Search"}]
     Latencies:
       description: Milliseconds for each region.
       type: object

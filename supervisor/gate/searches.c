@@ -263,12 +263,12 @@ static void read_own(call_t *call, store_read_t *done)
     store_get(call->gate->store, &(store_key_t){SEARCHER_SHELF, call->player}, 1, done, call);
 }
 
-/* False once it has replied. */
-static bool is_own_search(call_t *call, store_result_t result, const store_record_t *records)
+/* An `id` of NULL is for any. False once it has replied. */
+static bool is_own_search(call_t *call, const char *id, store_result_t result, const store_record_t *records)
 {
     if (result != STORE_DONE)
         call_fail_store(call);
-    else if (!records[0].value || (call->id && !field_is(records[0].value, "id", call->id)))
+    else if (!records[0].value || (id && !field_is(records[0].value, "id", id)))
         call_fail(call, 404, "unknown_search", "You have no such search.");
     else
         return true;
@@ -279,7 +279,7 @@ static void on_shown(void *context, store_result_t result, const store_record_t 
 {
     (void)count;
     call_t *call = context;
-    if (is_own_search(call, result, records))
+    if (is_own_search(call, text_equal(call->id, "current") ? NULL : call->id, result, records))
         call_reply(call, 200, view_of(call->gate, records[0].value));
 }
 
@@ -306,7 +306,7 @@ static void on_cancelled(void *context, store_result_t result, uint64_t version)
 static void on_cancel_read(void *context, store_result_t result, const store_record_t *records, size_t count)
 {
     call_t *call = context;
-    if (!is_own_search(call, result, records))
+    if (!is_own_search(call, call->id, result, records))
         return;
     const json_t *own = records[0].value;
     if (field_is(own, "state", SEARCH_MATCHED) || field_is(json_object_get(own, "outcome"), "status", "placed")) {
@@ -355,7 +355,6 @@ static void delete_search(http_request_t *request, void *gate)
 
 static const http_route_t routes[] = {
     {"POST", "/v1/searches", post_search, HTTP_SCOPE_OPEN},
-    {"GET", "/v1/searches/current", get_search, HTTP_SCOPE_OPEN},
     {"GET", "/v1/searches/:id", get_search, HTTP_SCOPE_OPEN},
     {"DELETE", "/v1/searches/:id", delete_search, HTTP_SCOPE_OPEN},
 };

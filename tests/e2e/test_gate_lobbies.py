@@ -3,11 +3,18 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlencode
 
+import pytest
+
 from support import wait_until
-from support.players import GAME, arena, enter, new_lobby, ok, rosters, wait_room
+from support.players import GAME, arena, enter, hold_to_description, new_lobby, ok, rosters, wait_room
 
 VERSION = {"version": "1"}
 AWKWARD = "<b>'\"\\ \u001b[2J %s é"
+
+
+@pytest.fixture(autouse=True)
+def described(monkeypatch):
+    hold_to_description(monkeypatch)
 
 
 def members(player, lobby):

@@ -1,8 +1,15 @@
 """Matchmaking, from a search to a ticket that a real game accepts."""
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from support import holds_for, wait_until
-from support.players import arena, enter, new_lobby, ok, rosters, wait_room
+from support.players import arena, enter, hold_to_description, new_lobby, ok, rosters, wait_room
+
+
+@pytest.fixture(autouse=True)
+def described(monkeypatch):
+    hold_to_description(monkeypatch)
 
 
 def start(gates, **queue):
@@ -40,8 +47,8 @@ def test_the_oldest_are_matched_and_each_gets_their_own_ticket(gates, supervisor
     ann, bob, cy = players(gate, "abc")
     stream = ann.stream()
     path = search(ann)
-    for player in bob, cy:
-        wait_until(lambda: current(ann)["waited_ms"] > 1 and (player is bob or current(bob)["waited_ms"] > 1))
+    for earlier, player in (ann, bob), (bob, cy):
+        wait_until(lambda: current(earlier)["waited_ms"] > 1, "their ages to differ")
         search(player)
     gates.join(supervisor, arena(count=2))
     assert stream.wait_for("matched")["id"] == path.rpartition("/")[2]

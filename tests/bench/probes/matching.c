@@ -1,5 +1,6 @@
-/* matching ROUNDS SEARCHES...: the time of one pass of the gate's matchmaker core, sorting included. */
+/* matching ROUNDS SEARCHES...: the processor time of one pass of the gate's matchmaker core, sorting included. */
 #include <stdlib.h>
+#include <time.h>
 
 #include "base/table.h"
 #include "gate/matching.h"
@@ -40,6 +41,14 @@ static bool count_matched(void *matched, const seeker_t *const *match, size_t co
     return true;
 }
 
+/* By the wall clock, only the longer pass would outlast its time slice on a busy machine. */
+static int64_t processor_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return (int64_t)now.tv_sec * NS_PER_S + now.tv_nsec;
+}
+
 static void measure(const char *size)
 {
     size_t count = (size_t)probe_number(size), matched = 0;
@@ -47,10 +56,10 @@ static void measure(const char *size)
     probe_require(seekers, "allocate the searches");
     for (size_t i = 0; i < count; i++)
         seekers[i] = draw_seeker();
-    int64_t began_ns = probe_now_ns();
+    int64_t began_ns = processor_ns();
     matching_sort(seekers, count);
     probe_require(matching_pass(&queue, seekers, count, NOW_MS, count_matched, &matched) == 0, "make a pass");
-    probe_sample(size, (double)(probe_now_ns() - began_ns));
+    probe_sample(size, (double)(processor_ns() - began_ns));
     if (matched < count / 2)
         probe_fail("only %zu of %zu searches were matched", matched, count);
     free(seekers);

@@ -1,8 +1,33 @@
 """What the tests of searches and lobbies do as players."""
+import functools
+import threading
+
+from .gate import Client
+from .openapi import Description
+from .paths import REPOSITORY
 from .supervisor import puppet
 from .waiting import wait_until
 
 GAME = {"fleet": "arena", "version": "1"}
+
+
+@functools.cache
+def _description():
+    return Description(REPOSITORY / "docs/gate-openapi.yaml")
+
+
+def hold_to_description(monkeypatch):
+    """From now on, every call about searches and lobbies is checked against the OpenAPI file."""
+    plain_call, lock, description = Client.call, threading.Lock(), _description()
+
+    def call(client, method, path, body=None, headers=None):
+        reply = plain_call(client, method, path, body, headers)
+        if path.startswith(("/v1/searches", "/v1/lobbies")):
+            with lock:
+                description.check(method, path, body, reply.status, reply.headers.get("Content-Type", ""), reply.body)
+        return reply
+
+    monkeypatch.setattr(Client, "call", call)
 
 
 def arena(*commands, **settings):
