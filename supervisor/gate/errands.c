@@ -48,7 +48,7 @@ static json_t *request_of(const json_t *errand)
 
 static store_key_t key_of(const json_t *errand)
 {
-    return (store_key_t){ERRANDS, field_text(request_of(errand), "attempt")};
+    return (store_key_t){ERRANDS, text_in(request_of(errand), "attempt")};
 }
 
 static void put_with_lease(batch_t *batch, json_t *errand, uint64_t expected)
@@ -56,7 +56,7 @@ static void put_with_lease(batch_t *batch, json_t *errand, uint64_t expected)
     int64_t now = clock_unix_ms();
     json_object_set_new(errand, "carried_until", json_integer(now + LEASE_MS));
     batch_put(batch, key_of(errand), expected, json_incref(errand),
-              field_number(errand, "since") + ERRAND_LIFETIME_MS - now);
+              integer_in(errand, "since") + ERRAND_LIFETIME_MS - now);
 }
 
 json_t *errands_add(batch_t *batch, const errand_kind_t *kind, json_t *request, json_t *subject)
@@ -102,13 +102,13 @@ static void settle(carrier_t *carrier, const store_record_t *records, json_t *ou
     batch_remove(&batch, key_of(carrier->errand), records[0].version);
     const store_record_t *subject = carrier->kind->shelf ? &records[1] : NULL;
     carrier->is_wanted = carrier->kind->settle(carrier->gate, carrier->errand, subject, outcome, &batch) &&
-                         field_is(outcome, "status", "placed");
+                         text_in_is(outcome, "status", "placed");
     batch_commit(&batch, carrier->gate, on_settled, carrier);
 }
 
 static bool is_final(const json_t *outcome)
 {
-    return field_is(outcome, "status", "placed") || field_is(outcome, "status", "refused");
+    return text_in_is(outcome, "status", "placed") || text_in_is(outcome, "status", "refused");
 }
 
 static void on_outcome(void *context, json_t *outcome)
@@ -116,7 +116,7 @@ static void on_outcome(void *context, json_t *outcome)
     carrier_t *carrier = context;
     json_decref(carrier->outcome);
     carrier->outcome = json_incref(outcome);
-    int64_t wait_ms = field_number(outcome, "retry_after_ms");
+    int64_t wait_ms = integer_in(outcome, "retry_after_ms");
     timer_set(carrier->timer, is_final(outcome) ? 0 : wait_ms > 0 && wait_ms < LEASE_MS / 2 ? wait_ms : LEASE_MS / 2);
 }
 
@@ -141,7 +141,7 @@ static void on_read(void *context, store_result_t result, const store_record_t *
         drop(carrier);
     } else if (is_final(carrier->outcome)) {
         settle(carrier, records, carrier->outcome);
-    } else if (clock_unix_ms() - field_number(carrier->errand, "since") > carrier->kind->patience_ms) {
+    } else if (clock_unix_ms() - integer_in(carrier->errand, "since") > carrier->kind->patience_ms) {
         json_t *refusal = json_pack("{ssssss}", "status", "refused", "reason", "timed_out", "message",
                                     "No server became ready in time.");
         settle(carrier, records, refusal);
@@ -157,14 +157,14 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     carrier_t *carrier = context;
-    store_key_t keys[] = {key_of(carrier->errand), {carrier->kind->shelf, field_text(carrier->errand, "subject")}};
+    store_key_t keys[] = {key_of(carrier->errand), {carrier->kind->shelf, text_in(carrier->errand, "subject")}};
     store_get(carrier->gate->store, keys, carrier->kind->shelf ? 2 : 1, on_read, carrier);
 }
 
 static const errand_kind_t *kind_of(const json_t *errand)
 {
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (field_is(errand, "kind", kinds[i]->name))
+        if (text_in_is(errand, "kind", kinds[i]->name))
             return kinds[i];
     return NULL;
 }
@@ -196,7 +196,7 @@ static void on_swept(void *context, store_result_t result, const store_record_t 
     }
     int64_t now = clock_unix_ms();
     for (size_t i = 0; i < count; i++)
-        if (field_number(records[i].value, "carried_until") <= now)
+        if (integer_in(records[i].value, "carried_until") <= now)
             errands_carry(gate, records[i].value);
     store_list(gate->store, ERRANDS, records[count - 1].id, PAGE, on_swept, gate);
 }

@@ -6,28 +6,23 @@
 #include <stdint.h>
 #include <string.h>
 
-static inline const char *field_text(const json_t *object, const char *name)
+static inline const char *text_in(const json_t *object, const char *name)
 {
     const char *text = json_string_value(json_object_get(object, name));
     return text ? text : "";
 }
 
-static inline int64_t field_number(const json_t *object, const char *name)
+static inline int64_t integer_in(const json_t *object, const char *name)
 {
     return json_integer_value(json_object_get(object, name));
 }
 
-static inline bool field_text_is(const json_t *object, const char *name, const char *text)
+static inline bool text_in_is(const json_t *object, const char *name, const char *text)
 {
-    return strcmp(field_text(object, name), text) == 0;
+    return strcmp(text_in(object, name), text) == 0;
 }
 
-static inline bool field_is(const json_t *object, const char *name, const char *text)
-{
-    return strcmp(field_text(object, name), text) == 0;
-}
-
-static inline bool field_is_true(const json_t *object, const char *name)
+static inline bool is_true_in(const json_t *object, const char *name)
 {
     return json_is_true(json_object_get(object, name));
 }
@@ -36,7 +31,7 @@ static inline bool field_is_true(const json_t *object, const char *name)
 static inline json_t *find_player(const json_t *array, const char *player)
 {
     for (size_t i = 0; i < json_array_size(array); i++)
-        if (field_is(json_array_get(array, i), "player", player))
+        if (text_in_is(json_array_get(array, i), "player", player))
             return json_array_get(array, i);
     return NULL;
 }
@@ -55,7 +50,3 @@ static inline json_t *fields_pick(const json_t *object, const char *const *names
     return picked;
 }
 #define FIELDS_PICK(object, ...) fields_pick(object, (const char *const[]){__VA_ARGS__, NULL})
-
-#define text_in field_text
-#define integer_in field_number
-#define text_in_is field_is

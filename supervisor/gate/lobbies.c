@@ -35,7 +35,7 @@ typedef struct {
 static json_t *view_for(const call_t *call, const json_t *lobby)
 {
     json_t *outcome = json_object_get(lobby, "outcome");
-    bool is_theirs = outcome && (!field_is(outcome, "status", "placed") ||
+    bool is_theirs = outcome && (!text_in_is(outcome, "status", "placed") ||
                                  find_player(json_object_get(outcome, "seats"), call->player));
     json_t *own = is_theirs ? seating_outcome_for(outcome, call->player) : json_null();
     return JSON_EXTEND(lobby_view(lobby), {"outcome", own},
@@ -76,18 +76,18 @@ static void commit(call_t *call, const store_record_t *records, json_t *lobby, b
     int64_t now = clock_unix_ms(), timeout_ms = call->gate->config->lobby_timeout_ms;
     json_t *member = lobby_member(lobby, call->player);
     store_key_t membership = {LOBBY_MEMBER_SHELF, call->player};
-    bool has_changed = field_number(lobby, "revision") != field_number(records[0].value, "revision");
+    bool has_changed = integer_in(lobby, "revision") != integer_in(records[0].value, "revision");
     if (member) {
         visit->view = view_for(call, lobby);
         if (!visit->view) {
             batch->has_failed = true;
-        } else if (!has_changed && now - field_number(member, "seen") < timeout_ms / NOTES_PER_TIMEOUT) {
+        } else if (!has_changed && now - integer_in(member, "seen") < timeout_ms / NOTES_PER_TIMEOUT) {
             on_committed(call, STORE_DONE, 0);
             return;
         }
         json_integer_set(json_object_get(member, "seen"), now);
         batch_put(batch, membership, records[1].version, json_pack("{ss}", "lobby", visit->id), timeout_ms);
-    } else if (field_is(records[1].value, "lobby", visit->id)) {
+    } else if (text_in_is(records[1].value, "lobby", visit->id)) {
         batch_remove(batch, membership, records[1].version);
     } else if (!has_changed) {
         on_committed(call, STORE_DONE, 0);
@@ -114,11 +114,11 @@ static void on_read(void *context, store_result_t result, const store_record_t *
         call_fail_store(call);
         return;
     }
-    bool is_elsewhere = records[1].value && !field_is(records[1].value, "lobby", visit->id);
+    bool is_elsewhere = records[1].value && !text_in_is(records[1].value, "lobby", visit->id);
     if (is_elsewhere && action->enters) {
         call_reply(call, 409,
                    JSON_EXTEND(json_error_object("already_in_lobby", "You are in another lobby; leave it first."),
-                               {"lobby", json_string(field_text(records[1].value, "lobby"))}));
+                               {"lobby", json_string(text_in(records[1].value, "lobby"))}));
         return;
     }
     json_t *lobby = action->creates ? lobby_new(visit->id, visit->code, call->body)
@@ -162,14 +162,13 @@ static int check_body(const call_t *call, problem_t *problem)
 /* False once it has replied. */
 static bool check_version(call_t *call)
 {
-    json_t *outcome =
-        seating_check_version(call->gate, field_text(call->body, "fleet"), field_text(call->body, "version"));
+    json_t *outcome = seating_check_version(call->gate, text_in(call->body, "fleet"), text_in(call->body, "version"));
     if (!outcome)
         return true;
-    if (field_is(outcome, "status", "update_required"))
+    if (text_in_is(outcome, "status", "update_required"))
         call_fail(call, 409, "update_required", "This version of the game cannot play; the catalog has the new one.");
     else
-        call_fail(call, 404, field_text(outcome, "reason"), "%s", field_text(outcome, "message"));
+        call_fail(call, 404, text_in(outcome, "reason"), "%s", text_in(outcome, "message"));
     json_decref(outcome);
     return false;
 }
@@ -189,7 +188,7 @@ static void begin(call_t *call, const action_t *action)
         lobby_code_new(visit->code);
         lobby_id_for_code(visit->code, visit->id);
     } else if (action->takes_code) {
-        lobby_id_for_code(field_text(call->body, "code"), visit->id);
+        lobby_id_for_code(text_in(call->body, "code"), visit->id);
     } else if (strlen(call->id) == LOBBY_ID_SIZE - 1 && !call->id[strspn(call->id, "0123456789abcdef")]) {
         text_copy(visit->id, sizeof visit->id, call->id);
     } else {
@@ -203,9 +202,9 @@ static lobby_verdict_t join(call_t *call, json_t *lobby, batch_t *batch)
 {
     (void)batch;
     json_t *who = JSON_EXTEND(FIELDS_PICK(call->body, "character", "latency"), {"player", json_string(call->player)},
-                              {"name", json_string(field_text(call->account, "name"))});
+                              {"name", json_string(text_in(call->account, "name"))});
     lobby_verdict_t verdict =
-        who ? lobby_join(lobby, who, field_text(call->body, "version"), !call->id, clock_unix_ms()) : LOBBY_NO_MEMORY;
+        who ? lobby_join(lobby, who, text_in(call->body, "version"), !call->id, clock_unix_ms()) : LOBBY_NO_MEMORY;
     json_decref(who);
     return verdict;
 }
@@ -236,7 +235,7 @@ static lobby_verdict_t change_member(call_t *call, json_t *lobby, batch_t *batch
 
 static lobby_verdict_t kick(call_t *call, json_t *lobby, batch_t *batch)
 {
-    const char *target = field_text(call->body, "player");
+    const char *target = text_in(call->body, "player");
     if (text_equal(target, call->player))
         return leave(call, lobby, batch);
     lobby_verdict_t verdict = lobby_kick(lobby, call->player, target);
@@ -263,14 +262,14 @@ static lobby_verdict_t launch(call_t *call, json_t *lobby, batch_t *batch)
     lobby_verdict_t verdict = lobby_may_launch(lobby, call->player);
     if (verdict != LOBBY_OK)
         return verdict == LOBBY_LAUNCHING ? LOBBY_OK : verdict; /* so that a lost answer can be asked for again */
-    json_t *refusal = seating_check_version(call->gate, field_text(lobby, "fleet"), field_text(lobby, "version"));
+    json_t *refusal = seating_check_version(call->gate, text_in(lobby, "fleet"), text_in(lobby, "version"));
     if (refusal) {
         lobby_set_outcome(lobby, refusal);
         json_decref(refusal);
         return LOBBY_OK;
     }
     visit->errand = errands_add(batch, &launch_errand, launch_request(lobby), json_string(visit->id));
-    const char *attempt = field_text(json_object_get(visit->errand, "request"), "attempt");
+    const char *attempt = text_in(json_object_get(visit->errand, "request"), "attempt");
     if (lobby_begin_launch(lobby, attempt, clock_unix_ms() + ERRAND_LIFETIME_MS) != LOBBY_OK)
         batch->has_failed = true;
     return LOBBY_OK;

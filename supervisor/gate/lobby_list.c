@@ -34,13 +34,13 @@ static bool has_all(const json_t *object, json_t *wanted)
 static void consider(call_t *call, const store_record_t *record)
 {
     listing_t *listing = call->work;
-    if (field_is_true(record->value, "private") || !has_all(record->value, listing->wanted) ||
+    if (is_true_in(record->value, "private") || !has_all(record->value, listing->wanted) ||
         !has_all(json_object_get(record->value, "metadata"), listing->metadata))
         return;
     json_t *lobby = lobby_from_record(call->gate, record);
     json_t *row = lobby ? lobby_summary(lobby) : NULL;
     if (!listing->needs_room ||
-        (field_is(row, "status", "open") && field_number(row, "players") < field_number(row, "size")))
+        (text_in_is(row, "status", "open") && integer_in(row, "players") < integer_in(row, "size")))
         json_array_append(listing->rows, row);
     json_decref(row);
     json_decref(lobby);

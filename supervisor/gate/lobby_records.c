@@ -57,19 +57,19 @@ static void hint(batch_t *batch, const json_t *lobby, const json_t *audience, co
     size_t index;
     json_t *member;
     json_array_foreach (json_object_get(audience, "members"), index, member)
-        if (!lobby_member(told, field_text(member, "player")))
-            batch_hint(batch, field_text(member, "player"),
+        if (!lobby_member(told, text_in(member, "player")))
+            batch_hint(batch, text_in(member, "player"),
                        JSON_EXTEND(FIELDS_PICK(lobby, "id", "revision"), {"type", json_string("lobby")}));
 }
 
 void lobby_save(const gate_t *gate, batch_t *batch, const store_record_t *record, json_t *lobby)
 {
-    store_key_t key = {LOBBY_SHELF, field_text(lobby, "id")};
+    store_key_t key = {LOBBY_SHELF, text_in(lobby, "id")};
     if (lobby_is_empty(lobby))
         batch_remove(batch, key, record->version);
     else
         batch_put(batch, key, record->version, json_incref(lobby), gate->config->lobby_timeout_ms);
-    if (field_number(lobby, "revision") != field_number(record->value, "revision")) {
+    if (integer_in(lobby, "revision") != integer_in(record->value, "revision")) {
         hint(batch, lobby, lobby, NULL);
         hint(batch, lobby, record->value, lobby);
     }
@@ -127,7 +127,7 @@ static void hand_over(call_t *call, party_found_t *found, json_t *players, const
     size_t index;
     json_t *player;
     json_array_foreach (players, index, player)
-        if (field_is(player, "player", call->player))
+        if (text_in_is(player, "player", call->player))
             is_applied = json_object_update(player, own) == 0;
     if (is_applied)
         found(call, players, lobby);
@@ -150,10 +150,10 @@ static void on_party_read(void *context, store_result_t result, const store_reco
     json_t *lobby = lobby_from_record(call->gate, records);
     const char *version = json_string_value(json_object_get(call->body, "version"));
     lobby_verdict_t verdict = lobby_may_lead(lobby, call->player);
-    if (verdict == LOBBY_OK && version && !field_is(lobby, "version", version))
+    if (verdict == LOBBY_OK && version && !text_in_is(lobby, "version", version))
         verdict = LOBBY_OTHER_VERSION;
     if (verdict == LOBBY_OK)
-        hand_over(call, finding.found, lobby_party(lobby), field_text(lobby, "id"));
+        hand_over(call, finding.found, lobby_party(lobby), text_in(lobby, "id"));
     else
         lobby_refuse(call, verdict);
     json_decref(lobby);
@@ -187,7 +187,7 @@ static bool record_outcome(gate_t *gate, batch_t *batch, const store_record_t *r
                            json_t *outcome)
 {
     json_t *lobby = lobby_from_record(gate, record);
-    bool is_awaited = lobby && field_is(json_object_get(lobby, "launch"), "attempt", attempt);
+    bool is_awaited = lobby && text_in_is(json_object_get(lobby, "launch"), "attempt", attempt);
     if (is_awaited) {
         lobby_set_outcome(lobby, outcome);
         lobby_save(gate, batch, record, lobby);
@@ -198,7 +198,7 @@ static bool record_outcome(gate_t *gate, batch_t *batch, const store_record_t *r
 
 static bool settle_launch(gate_t *gate, json_t *errand, const store_record_t *subject, json_t *outcome, batch_t *batch)
 {
-    return record_outcome(gate, batch, subject, field_text(json_object_get(errand, "request"), "attempt"), outcome);
+    return record_outcome(gate, batch, subject, text_in(json_object_get(errand, "request"), "attempt"), outcome);
 }
 
 const errand_kind_t launch_errand = {"launch", LAUNCH_PATIENCE_MS, LOBBY_SHELF, settle_launch, NULL};

@@ -15,7 +15,7 @@ static bool is_launching(const json_t *lobby)
 
 static lobby_verdict_t note_change(json_t *lobby)
 {
-    json_integer_set(json_object_get(lobby, "revision"), field_number(lobby, "revision") + 1);
+    json_integer_set(json_object_get(lobby, "revision"), integer_in(lobby, "revision") + 1);
     return LOBBY_OK;
 }
 
@@ -51,7 +51,7 @@ static void remove_member(json_t *lobby, size_t index)
 {
     json_t *members = members_of(lobby);
     json_array_remove(members, index);
-    if (!lobby_member(lobby, field_text(lobby, "owner")) && !lobby_is_empty(lobby))
+    if (!lobby_member(lobby, text_in(lobby, "owner")) && !lobby_is_empty(lobby))
         json_object_set(lobby, "owner", json_object_get(json_array_get(members, 0), "player"));
     note_change(lobby);
 }
@@ -60,9 +60,9 @@ void lobby_age(json_t *lobby, int64_t now_ms, int64_t timeout_ms)
 {
     json_t *members = members_of(lobby);
     for (size_t i = json_array_size(members); i-- > 0;)
-        if (now_ms - field_number(json_array_get(members, i), "seen") >= timeout_ms)
+        if (now_ms - integer_in(json_array_get(members, i), "seen") >= timeout_ms)
             remove_member(lobby, i);
-    if (is_launching(lobby) && now_ms >= field_number(json_object_get(lobby, "launch"), "until")) {
+    if (is_launching(lobby) && now_ms >= integer_in(json_object_get(lobby, "launch"), "until")) {
         json_t *refusal = json_pack("{ssssss}", "status", "refused", "reason", "timed_out", "message",
                                     "No gate finished the launch.");
         lobby_set_outcome(lobby, refusal);
@@ -82,18 +82,18 @@ static bool was_kicked(const json_t *lobby, const json_t *player)
 
 lobby_verdict_t lobby_join(json_t *lobby, const json_t *who, const char *version, bool knows_code, int64_t now_ms)
 {
-    if (lobby_member(lobby, field_text(who, "player")))
+    if (lobby_member(lobby, text_in(who, "player")))
         return LOBBY_OK;
-    if (field_is_true(lobby, "private") && !knows_code)
+    if (is_true_in(lobby, "private") && !knows_code)
         return LOBBY_UNKNOWN;
     json_t *player = json_object_get(who, "player");
     if (was_kicked(lobby, player))
         return LOBBY_KICKED;
-    if (!field_is(lobby, "version", version))
+    if (!text_in_is(lobby, "version", version))
         return LOBBY_OTHER_VERSION;
     if (is_launching(lobby))
         return LOBBY_LAUNCHING;
-    if ((int64_t)json_array_size(members_of(lobby)) >= field_number(lobby, "size"))
+    if ((int64_t)json_array_size(members_of(lobby)) >= integer_in(lobby, "size"))
         return LOBBY_FULL;
     if (lobby_is_empty(lobby) && json_object_set(lobby, "owner", player) < 0)
         return LOBBY_NO_MEMORY;
@@ -105,7 +105,7 @@ lobby_verdict_t lobby_join(json_t *lobby, const json_t *who, const char *version
 void lobby_leave(json_t *lobby, const char *player)
 {
     for (size_t i = json_array_size(members_of(lobby)); i-- > 0;)
-        if (field_is(json_array_get(members_of(lobby), i), "player", player))
+        if (text_in_is(json_array_get(members_of(lobby), i), "player", player))
             remove_member(lobby, i);
 }
 
@@ -113,7 +113,7 @@ static lobby_verdict_t check_owner(const json_t *lobby, const char *player)
 {
     if (!lobby_member(lobby, player))
         return LOBBY_UNKNOWN;
-    return field_is(lobby, "owner", player) ? LOBBY_OK : LOBBY_NOT_OWNER;
+    return text_in_is(lobby, "owner", player) ? LOBBY_OK : LOBBY_NOT_OWNER;
 }
 
 lobby_verdict_t lobby_kick(json_t *lobby, const char *player, const char *target)
@@ -160,9 +160,9 @@ lobby_verdict_t lobby_change(json_t *lobby, const char *player, const json_t *ch
         return verdict;
     if (!apply(lobby, FIELDS_PICK(changes, "size", "private", "owner")))
         return LOBBY_NO_MEMORY;
-    if (field_number(lobby, "size") < (int64_t)json_array_size(members_of(lobby)))
+    if (integer_in(lobby, "size") < (int64_t)json_array_size(members_of(lobby)))
         return LOBBY_TOO_SMALL;
-    return lobby_member(lobby, field_text(lobby, "owner")) ? note_change(lobby) : LOBBY_UNKNOWN_MEMBER;
+    return lobby_member(lobby, text_in(lobby, "owner")) ? note_change(lobby) : LOBBY_UNKNOWN_MEMBER;
 }
 
 lobby_verdict_t lobby_change_member(json_t *lobby, const char *player, const json_t *changes)
@@ -188,7 +188,7 @@ lobby_verdict_t lobby_may_launch(const json_t *lobby, const char *player)
 {
     lobby_verdict_t verdict = lobby_may_lead(lobby, player);
     for (size_t i = 0; verdict == LOBBY_OK && i < json_array_size(members_of(lobby)); i++)
-        if (!field_is_true(json_array_get(members_of(lobby), i), "ready"))
+        if (!is_true_in(json_array_get(members_of(lobby), i), "ready"))
             verdict = LOBBY_NOT_READY;
     return verdict;
 }

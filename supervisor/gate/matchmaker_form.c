@@ -136,7 +136,7 @@ static bool may_backfill(const forming_t *forming, const seeker_t *seeker)
     const queue_t *queue = forming->queue;
     return queue->backfill && forming->matches < MAX_MATCHES / 2 &&
            forming->supplies[seeker->version].open_seats >= seeker->players &&
-           field_number(json_array_get(seeker->owner, 0), "no_backfill_until") <= forming->now_ms &&
+           integer_in(json_array_get(seeker->owner, 0), "no_backfill_until") <= forming->now_ms &&
            (!queue->rule.attribute[0] || forming->now_ms - seeker->since_ms >= queue->relax_after_ms);
 }
 
@@ -146,12 +146,12 @@ static size_t gather(forming_t *forming, json_t *waiting, seeker_t *seekers)
     json_t *pair;
     json_array_foreach (waiting, index, pair) {
         const json_t *search = json_array_get(pair, 0), *players = json_object_get(search, "players");
-        if (field_number(search, "until") <= forming->now_ms || field_number(search, "rests_until") > forming->now_ms)
+        if (integer_in(search, "until") <= forming->now_ms || integer_in(search, "rests_until") > forming->now_ms)
             continue;
-        const supply_t *supply = supply_for(forming, field_text(search, "version"));
+        const supply_t *supply = supply_for(forming, text_in(search, "version"));
         if (supply)
-            seekers[count++] = (seeker_t){.since_ms = field_number(search, "since"),
-                                          .value = field_number(search, "value"),
+            seekers[count++] = (seeker_t){.since_ms = integer_in(search, "since"),
+                                          .value = integer_in(search, "value"),
                                           .regions = regions_for(forming, supply, players),
                                           .version = (uint32_t)(supply - forming->supplies),
                                           .players = (uint32_t)json_array_size(players),

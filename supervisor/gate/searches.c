@@ -28,17 +28,17 @@ typedef struct {
  * commit to end it: no pass takes it, and the player's next search clears it away. */
 static json_t *ending_of(const gate_t *gate, const json_t *searcher)
 {
-    if (field_is(searcher, "state", SEARCH_ENDED))
+    if (text_in_is(searcher, "state", SEARCH_ENDED))
         return json_copy(json_object_get(searcher, "outcome"));
-    if (field_is(searcher, "state", SEARCH_MATCHED))
+    if (text_in_is(searcher, "state", SEARCH_MATCHED))
         return NULL;
-    if (field_number(searcher, "until") <= clock_unix_ms())
+    if (integer_in(searcher, "until") <= clock_unix_ms())
         return json_pack("{ss}", "status", "expired");
-    const queue_t *queue = gate_config_find_queue(gate->config, field_text(searcher, "queue"));
+    const queue_t *queue = gate_config_find_queue(gate->config, text_in(searcher, "queue"));
     if (!queue)
         return json_pack("{ssssss}", "status", "refused", "reason", "unknown_queue", "message",
                          "The queue has been closed.");
-    return seating_check_version(gate, queue->fleet, field_text(searcher, "version"));
+    return seating_check_version(gate, queue->fleet, text_in(searcher, "version"));
 }
 
 static bool goes_on(const gate_t *gate, const json_t *searcher)
@@ -54,20 +54,20 @@ static bool goes_on(const gate_t *gate, const json_t *searcher)
 static json_t *view_of(const gate_t *gate, const json_t *searcher)
 {
     json_t *view = ending_of(gate, searcher);
-    int64_t waited_ms = clock_unix_ms() - field_number(searcher, "since");
+    int64_t waited_ms = clock_unix_ms() - integer_in(searcher, "since");
     if (!view)
         view = JSON_OBJECT_OF(
-            {"status", json_string("queued")}, {"matched", json_boolean(field_is(searcher, "state", SEARCH_MATCHED))},
+            {"status", json_string("queued")}, {"matched", json_boolean(text_in_is(searcher, "state", SEARCH_MATCHED))},
             {"waited_ms", json_integer(waited_ms > 0 ? waited_ms : 0)}, {"retry_after_ms", json_integer(POLL_MS)});
-    return JSON_EXTEND(view, {"id", json_string(field_text(searcher, "id"))},
-                       {"queue", json_string(field_text(searcher, "queue"))});
+    return JSON_EXTEND(view, {"id", json_string(text_in(searcher, "id"))},
+                       {"queue", json_string(text_in(searcher, "queue"))});
 }
 
 /* ---- entering */
 
 static const char *player_at(const json_t *search, size_t index)
 {
-    return field_text(json_array_get(json_object_get(search, "players"), index), "player");
+    return text_in(json_array_get(json_object_get(search, "players"), index), "player");
 }
 
 /* A `body` of NULL is for a store that is down. */
@@ -102,7 +102,7 @@ static void on_entered(void *context, store_result_t result, uint64_t version)
         return;
     }
     if (result == STORE_DONE)
-        matchmaker_wake(call->gate, field_text(searching->search, "queue"));
+        matchmaker_wake(call->gate, text_in(searching->search, "queue"));
     finish_entering(call, 200, result == STORE_DONE ? view_of(call->gate, searching->search) : NULL);
 }
 
@@ -110,12 +110,12 @@ static void on_entered(void *context, store_result_t result, uint64_t version)
 static bool answer_from_records(call_t *call, const store_record_t *records, size_t count)
 {
     const json_t *search = ((searching_t *)call->work)->search;
-    const char *key = field_text(search, "key");
+    const char *key = text_in(search, "key");
     for (size_t i = 0; i < count; i++) {
         const json_t *own = records[i].value;
-        if (!*key || !text_equal(player_at(search, i), call->player) || !field_is(own, "key", key))
+        if (!*key || !text_equal(player_at(search, i), call->player) || !text_in_is(own, "key", key))
             continue;
-        if (field_is(own, "queue", field_text(search, "queue")))
+        if (text_in_is(own, "queue", text_in(search, "queue")))
             finish_entering(call, 200, view_of(call->gate, own));
         else
             finish_entering(call, 409, json_error_object("key_reused", "That key was used for another queue."));
@@ -127,7 +127,7 @@ static bool answer_from_records(call_t *call, const store_record_t *records, siz
         json_t *error = JSON_EXTEND(json_error_object("already_searching", "A player can have one search at a time."),
                                     {"player", json_string(player_at(search, i))});
         if (text_equal(player_at(search, i), call->player))
-            error = JSON_EXTEND(error, {"search", json_string(field_text(records[i].value, "id"))});
+            error = JSON_EXTEND(error, {"search", json_string(text_in(records[i].value, "id"))});
         finish_entering(call, 409, error);
         return true;
     }
@@ -137,7 +137,7 @@ static bool answer_from_records(call_t *call, const store_record_t *records, siz
 static bool is_first_of_its_search(const store_record_t *records, size_t index)
 {
     for (size_t i = 0; i < index; i++)
-        if (field_is(records[i].value, "id", field_text(records[index].value, "id")))
+        if (text_in_is(records[i].value, "id", text_in(records[index].value, "id")))
             return false;
     return true;
 }
@@ -155,12 +155,12 @@ static void on_party_read(void *context, store_result_t result, const store_reco
     batch_t batch = {0};
     search_shelve(&batch, search);
     for (size_t i = 0; i < count; i++) {
-        if (field_is(records[i].value, "state", SEARCH_QUEUED) && is_first_of_its_search(records, i))
+        if (text_in_is(records[i].value, "state", SEARCH_QUEUED) && is_first_of_its_search(records, i))
             search_unshelve(&batch, records[i].value, STORE_ANY_VERSION);
         search_tell_player(&batch, search, i, records[i].version, SEARCH_QUEUED, NULL);
         if (!text_equal(player_at(search, i), call->player))
             batch_hint(&batch, player_at(search, i),
-                       json_pack("{ssss}", "type", "search", "id", field_text(search, "id")));
+                       json_pack("{ssss}", "type", "search", "id", text_in(search, "id")));
     }
     batch_commit(&batch, call->gate, on_entered, call);
 }
@@ -185,15 +185,15 @@ static bool has_region(const queue_t *queue, const json_t *players)
 /* NULL once it has replied. */
 static const queue_t *find_queue(call_t *call)
 {
-    const queue_t *queue = gate_config_find_queue(call->gate->config, field_text(call->body, "queue"));
+    const queue_t *queue = gate_config_find_queue(call->gate->config, text_in(call->body, "queue"));
     if (!queue)
-        call_fail(call, 404, "unknown_queue", "There is no queue called \"%s\".", field_text(call->body, "queue"));
+        call_fail(call, 404, "unknown_queue", "There is no queue called \"%s\".", text_in(call->body, "queue"));
     return queue;
 }
 
 static json_t *refusal_for(const call_t *call, const queue_t *queue, const json_t *players)
 {
-    json_t *refusal = seating_check_version(call->gate, queue->fleet, field_text(call->body, "version"));
+    json_t *refusal = seating_check_version(call->gate, queue->fleet, text_in(call->body, "version"));
     if (!refusal && json_array_size(players) > queue->size)
         refusal = json_pack("{ssssss}", "status", "refused", "reason", "party_too_large", "message",
                             "The party is larger than a match of this queue.");
@@ -268,7 +268,7 @@ static bool is_own_search(call_t *call, const char *id, store_result_t result, c
 {
     if (result != STORE_DONE)
         call_fail_store(call);
-    else if (!records[0].value || (id && !field_is(records[0].value, "id", id)))
+    else if (!records[0].value || (id && !text_in_is(records[0].value, "id", id)))
         call_fail(call, 404, "unknown_search", "You have no such search.");
     else
         return true;
@@ -309,12 +309,12 @@ static void on_cancel_read(void *context, store_result_t result, const store_rec
     if (!is_own_search(call, call->id, result, records))
         return;
     const json_t *own = records[0].value;
-    if (field_is(own, "state", SEARCH_MATCHED) || field_is(json_object_get(own, "outcome"), "status", "placed")) {
+    if (text_in_is(own, "state", SEARCH_MATCHED) || text_in_is(json_object_get(own, "outcome"), "status", "placed")) {
         call_fail(call, 409, "already_matched", "The search has been matched.");
-    } else if (!field_is(own, "state", SEARCH_QUEUED) || field_number(own, "until") <= clock_unix_ms()) {
+    } else if (!text_in_is(own, "state", SEARCH_QUEUED) || integer_in(own, "until") <= clock_unix_ms()) {
         call_reply(call, 204, NULL);
     } else if (count == 1) {
-        search_shelf_t shelf = search_shelf(field_text(own, "queue"));
+        search_shelf_t shelf = search_shelf(text_in(own, "queue"));
         store_key_t keys[] = {{SEARCHER_SHELF, call->player}, {shelf.name, call->id}};
         store_get(call->gate->store, keys, COUNT_OF(keys), on_cancel_read, call);
     } else {

@@ -77,11 +77,11 @@ static void the_longest_member_follows_the_owner(void **state)
     json_t *lobby = *state;
     assert_int_equal(join(lobby, "cy", 200), LOBBY_OK);
     lobby_age(lobby, TIMEOUT - 1, TIMEOUT);
-    assert_string_equal(field_text(lobby, "owner"), "ann");
+    assert_string_equal(text_in(lobby, "owner"), "ann");
     lobby_age(lobby, TIMEOUT, TIMEOUT);
-    assert_string_equal(field_text(lobby, "owner"), "bob");
+    assert_string_equal(text_in(lobby, "owner"), "bob");
     lobby_leave(lobby, "bob");
-    assert_string_equal(field_text(lobby, "owner"), "cy");
+    assert_string_equal(text_in(lobby, "owner"), "cy");
     lobby_age(lobby, TIMEOUT + 200, TIMEOUT);
     assert_true(lobby_is_empty(lobby));
 }
@@ -113,7 +113,7 @@ static void a_launch_needs_everybody_and_its_end_resets_them(void **state)
     assert_int_equal(join(lobby, "cy", 0), LOBBY_LAUNCHING);
     assert_int_equal(get_ready(lobby, "bob"), LOBBY_LAUNCHING);
     lobby_age(lobby, 500, TIMEOUT);
-    assert_string_equal(field_text(json_object_get(lobby, "outcome"), "reason"), "timed_out");
+    assert_string_equal(text_in(json_object_get(lobby, "outcome"), "reason"), "timed_out");
     assert_int_equal(lobby_may_launch(lobby, "ann"), LOBBY_NOT_READY);
 }
 
@@ -143,13 +143,13 @@ static void check(const json_t *before, const json_t *lobby)
 {
     json_t *members = json_object_get(lobby, "members"), *member;
     size_t index;
-    assert_true((int64_t)json_array_size(members) <= field_number(lobby, "size"));
-    assert_true(lobby_is_empty(lobby) || lobby_member(lobby, field_text(lobby, "owner")));
+    assert_true((int64_t)json_array_size(members) <= integer_in(lobby, "size"));
+    assert_true(lobby_is_empty(lobby) || lobby_member(lobby, text_in(lobby, "owner")));
     json_array_foreach (members, index, member) {
-        assert_ptr_equal(lobby_member(lobby, field_text(member, "player")), member);
-        assert_true(!json_object_get(lobby, "launch") || field_is_true(member, "ready"));
+        assert_ptr_equal(lobby_member(lobby, text_in(member, "player")), member);
+        assert_true(!json_object_get(lobby, "launch") || is_true_in(member, "ready"));
     }
-    assert_true(json_equal(before, lobby) || field_number(lobby, "revision") > field_number(before, "revision"));
+    assert_true(json_equal(before, lobby) || integer_in(lobby, "revision") > integer_in(before, "revision"));
 }
 
 static void random_histories_keep_a_lobby_whole(void **state)
