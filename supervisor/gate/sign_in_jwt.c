@@ -25,12 +25,12 @@ typedef struct {
 static bytes_t decode(const char *text, const char *end)
 {
     const size_t length = (size_t)(end - text);
-    bytes_t decoded = {malloc(BASE64_DECODE_LENGTH(length) + 1), 0};
+    uint8_t *bytes = malloc(BASE64_DECODE_LENGTH(length) + 1);
+    size_t size = 0;
     struct base64_decode_ctx state;
     base64url_decode_init(&state);
-    if (decoded.bytes && !base64_decode_update(&state, &decoded.size, decoded.bytes, length, text))
-        decoded.size = 0;
-    return decoded;
+    const bool is_valid = bytes && base64_decode_update(&state, &size, bytes, length, text);
+    return (bytes_t){bytes, is_valid ? size : 0};
 }
 
 static json_t *decode_object(const char *text, const char *end)
