@@ -180,7 +180,7 @@ def test_a_build_id_never_gives_another_build(supervisor):
 def test_bad_thundernetes_requests_get_its_errors(supervisor):
     supervisor.run({"arena": puppet()})
     good = {"buildID": "arena", "sessionID": str(uuid.uuid4())}
-    for status, body in [(400, b"{"), (400, {}), (404, {**good, "buildID": BUILD}), *((400, {**good, **bad}) for bad in [
+    for status, body in [(400, b"{"), (400, {}), (404, {**good, "buildID": "x"}), *((400, {**good, **bad}) for bad in [
             {"sessionID": "7"}, {"sessionID": good["sessionID"] + "0"}, {"buildID": ""}, {"buildID": 1},
             {"sessionCookie": 1}, {"sessionCookie": "x" * 8192}, {"initialPlayers": "a"}, {"initialPlayers": [1]}])]:
         reply = supervisor.api.post("/api/v1/allocate", body)

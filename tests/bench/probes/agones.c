@@ -9,18 +9,10 @@
 #include <string.h>
 #include <unistd.h>
 
-static const char *setting(const char *name)
-{
-    const char *value = getenv(name);
-    if (!value)
-        probe_fail("%s is not set", name);
-    return value;
-}
-
 static void open_grpc(void)
 {
     static const char greeting[] = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0"; /* and empty settings */
-    const int fd = probe_dial(probe_number(setting("AGONES_SDK_GRPC_PORT")));
+    const int fd = probe_dial(probe_number(probe_setting("AGONES_SDK_GRPC_PORT")));
     char answer[64];
     probe_require(write(fd, greeting, sizeof greeting - 1) > 0 && read(fd, answer, sizeof answer) > 0, "speak HTTP/2");
 }
@@ -34,8 +26,8 @@ static void say_ready(caller_t *sdk)
 
 int main(void)
 {
-    stamps_t *stamps = stamps_open(setting("BENCH_STAMPS"));
-    const long port = probe_number(setting("AGONES_SDK_HTTP_PORT"));
+    stamps_t *stamps = stamps_open(probe_setting("BENCH_STAMPS"));
+    const long port = probe_number(probe_setting("AGONES_SDK_HTTP_PORT"));
     caller_t sdk = {.fd = probe_dial(port)}, watch = {.fd = probe_dial(port)};
     open_grpc();
     caller_prepare(&watch, "GET", "/watch/gameserver", "");
