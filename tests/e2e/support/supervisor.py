@@ -43,6 +43,7 @@ class Supervisor:
         self.notify = NotifySocket(self.root / "notify")
         self.api = Api(self.dir / "api.sock")
         self.process = None
+        self.wrapper = ()  # put before `paddock run` and each other command
         self._output_path = self.root / "supervisor.log"
         self._object_prefix = None
         self._left_games = False
@@ -67,8 +68,8 @@ class Supervisor:
         readies = len(self.notify.values("READY"))
         with self._output_path.open("ab") as output:
             self.process = subprocess.Popen(
-                [*wrapper, program, "run", "-c", self.config_path], cwd=self.root, stdin=subprocess.DEVNULL,
-                stdout=output, stderr=output, start_new_session=True,
+                [*self.wrapper, *wrapper, program, "run", "-c", self.config_path], cwd=self.root,
+                stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True,
                 env={**self.environment, "NOTIFY_SOCKET": str(self.notify.path), **(env or {})}, **(popen or {}))
         if not wait:
             return self
@@ -120,8 +121,9 @@ class Supervisor:
 
     def cli(self, *arguments, status=0):
         """Runs `paddock ARGUMENTS` and requires this exit status, unless it is None."""
-        result = subprocess.run([PADDOCK, *map(str, arguments)], env=self.environment, cwd=self.root, timeout=PATIENCE,
-                                stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+        result = subprocess.run([*self.wrapper, PADDOCK, *map(str, arguments)], env=self.environment, cwd=self.root,
+                                timeout=PATIENCE, stdin=subprocess.DEVNULL, capture_output=True, text=True,
+                                errors="replace")
         assert_no_sanitizer_report(result.stderr)
         assert status in (None, result.returncode), f"exit status {result.returncode}: {result.stdout}{result.stderr}"
         return result
