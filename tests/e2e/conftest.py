@@ -1,4 +1,5 @@
 import contextlib
+import itertools
 
 import pytest
 
@@ -47,3 +48,13 @@ def sqlite_gates():
 @pytest.fixture
 def redis_gates():
     yield from _gates_on("redis")
+
+
+@pytest.fixture
+def new_crowd(tmp_path):
+    """Starts arena-crowd, for the gates at these URLs."""
+    from support.crowd import Crowd
+    numbers = itertools.count()
+    with contextlib.ExitStack() as stack:
+        yield lambda *urls, **flags: stack.enter_context(
+            contextlib.closing(Crowd(tmp_path / f"crowd-{next(numbers)}.log", urls, **flags)))

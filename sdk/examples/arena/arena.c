@@ -26,6 +26,7 @@ static void read_flags(int argc, char **argv, server_t *server, options_t *optio
         {"results-ms", "how long the results show", .number = &rules->results_ms, .max = DAY_MS},
         {"timeout-ms", "of silence before a player is away", .number = &server->timeout_ms, .min = 50, .max = DAY_MS},
         {"no-backfill", "do not offer free seats to newcomers", .is_set = &server->no_backfill},
+        {"trace", "log the match and the monotonic clock with each player", .is_set = &server->traces},
         {0},
     };
     const char *problem = NULL;

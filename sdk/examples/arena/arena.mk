@@ -9,3 +9,10 @@ $(BUILD)/examples/arena: $(call arena_objects,server players game)
 $(ARENA_PROGRAMS): $(BUILD)/examples/%: $(call arena_objects,%) $(ARENA_BOT_OBJECTS)
 	@mkdir -p $(@D)
 	$(LINK) $^ -o $@
+
+# Only this one needs more than libc: it talks to a gate.
+all: $(BUILD)/examples/arena-crowd
+$(BUILD)/examples/arena-crowd: $(call arena_objects,arena-crowd visitor visitor_lobby gate_client) \
+    $(ARENA_BOT_OBJECTS) $(call archives,http)
+	@mkdir -p $(@D)
+	$(LINK) $^ $(LIBRARIES) -o $@

@@ -1,6 +1,8 @@
 /* The handshake, and the four ways in which a connection ends: dropped, left, kicked and sent away. */
 #include "server.h"
 
+#include <inttypes.h>
+
 _Static_assert((int)PADDOCK_PLAYER_SIZE <= ARENA_TEXT_SIZE && (int)PADDOCK_TICKET_SIZE <= ARENA_TEXT_SIZE,
                "a WELCOME holds the id and the token");
 
@@ -9,10 +11,12 @@ static bool is_connected(const player_t *player)
     return player->link == LINK_WELCOMED || player->link == LINK_PLAYING;
 }
 
-static void log_player(const char *what, const player_t *player)
+static void log_player(const server_t *server, const char *what, const player_t *player)
 {
     printf("%s ", what);
     print_quoted(stdout, player->admission.player);
+    if (server->traces)
+        printf(" %s %" PRId64, server->matches[player->admission.slot].allocation, monotonic_ms());
     putchar('\n');
 }
 
@@ -48,7 +52,7 @@ static void remove_player(server_t *server, player_t *player, const char *reason
 {
     if (player->link == LINK_NONE)
         return;
-    log_player(reason, player);
+    log_player(server, reason, player);
     game_remove_runner(&server->matches[player->admission.slot].game, player->admission.seat);
     paddock_counter_add(&server->pd, server->players_counter, -1);
     if (is_connected(player))
@@ -74,7 +78,7 @@ void players_drop_silent(server_t *server, match_t *match, int64_t now_ms)
         if (is_connected(player) && now_ms - player->heard_ms > server->timeout_ms) {
             paddock_drop(&server->pd, &player->admission);
             player->link = LINK_AWAY;
-            log_player("away", player);
+            log_player(server, "away", player);
         }
     }
 }
@@ -148,7 +152,7 @@ static player_t *seat_player(server_t *server, const paddock_admission_t *admiss
         memcpy(player->name, name, sizeof player->name);
     }
     player->admission = *admission;
-    log_player(admission->resumed ? "resumed" : "joined", player);
+    log_player(server, admission->resumed ? "resumed" : "joined", player);
     return player;
 }
 

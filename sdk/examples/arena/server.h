@@ -33,7 +33,7 @@ typedef struct {
 typedef struct {
     rules_t rules;
     int64_t timeout_ms; /* of silence, after which a player is away */
-    bool no_backfill;
+    bool no_backfill, traces;
 
     paddock_t pd;
     bool is_hosted, is_draining, is_stopped;
