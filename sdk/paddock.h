@@ -192,9 +192,10 @@ typedef struct {
     char reconnect_token[PADDOCK_TICKET_SIZE]; /* for the client, to send in place of its ticket */
     int32_t slot, seat;
     int32_t resumed;
-    int32_t state;       /* PADDOCK_SEAT_ */
-    uint64_t connection; /* tells this connection from others on the seat */
-    char spare[208];
+    int32_t state;         /* PADDOCK_SEAT_ */
+    uint64_t connection;   /* tells this connection from others on the seat */
+    int64_t expires_in_ms; /* from paddock_seat: what is left of a hold or a reconnect window, or -1 for no end */
+    char spare[200];
 } paddock_admission_t;
 
 /* Put it anywhere. Its fields are private. */
@@ -2495,6 +2496,7 @@ static inline int pdk_view_seat(const paddock_t *pd, uint32_t slot, uint32_t sea
     admission->seat = (int32_t)seat;
     admission->state = (int32_t)pdk_seat_state(view->word);
     admission->connection = view->word;
+    admission->expires_in_ms = 0;
     return pdk_seat_generation(pdk_load64(&view->shared->word)) == pdk_seat_generation(view->word);
 }
 
@@ -2728,13 +2730,27 @@ static inline int pdk_has_seat(const paddock_t *pd, int slot, int seat)
     return pd->pulse && (uint32_t)slot < pdk_slot_count(pd) && (uint32_t)seat < pdk_seat_count(pd);
 }
 
+/* False if the seat changed meanwhile. */
+static inline int pdk_view_expiry(const pdk_seat_view_t *view, paddock_admission_t *admission)
+{
+    const int is_held = admission->state == PADDOCK_SEAT_HELD;
+    if (!is_held && admission->state != PADDOCK_SEAT_AWAY)
+        return 1;
+    const uint64_t until_ms = pdk_load64(is_held ? &view->shared->expires_ms : &view->shared->away_until_ms);
+    const uint64_t now_ms = pdk_now_ms();
+    admission->expires_in_ms = until_ms >= (uint64_t)INT64_MAX ? -1
+                               : until_ms > now_ms             ? (int64_t)(until_ms - now_ms)
+                                                               : 0;
+    return pdk_load64(&view->shared->word) == view->word;
+}
+
 PADDOCK_API int paddock_seat(const paddock_t *pd, int slot, int seat, paddock_admission_t *admission)
 {
     if (!pdk_has_seat(pd, slot, seat))
         return pd->pulse ? PADDOCK_ERROR_ARGUMENT : PADDOCK_ERROR_NOT_OPEN;
     pdk_seat_view_t view;
     paddock_admission_t found;
-    while (!pdk_view_seat(pd, (uint32_t)slot, (uint32_t)seat, &view, &found))
+    while (!pdk_view_seat(pd, (uint32_t)slot, (uint32_t)seat, &view, &found) || !pdk_view_expiry(&view, &found))
         continue;
     if (found.state > PADDOCK_SEAT_AWAY || view.slot_generation != paddock_slot_generation(view.slot_word) ||
         paddock_slot_state(view.slot_word) == PADDOCK_SLOT_ENDED)

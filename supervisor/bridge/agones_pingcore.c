@@ -105,16 +105,13 @@ static json_t *read_reservations(const paddock_t *pd, const char *player)
 {
     json_t *all = json_array();
     const int seats = paddock_seats(pd);
-    const int64_t now_ms = clock_monotonic_ms(), now_unix_ms = clock_unix_ms();
+    const int64_t now_unix_ms = clock_unix_ms();
     for (int number = 0; number < paddock_slots(pd) * seats; number++) {
         paddock_admission_t held;
-        if (paddock_seat(pd, number / seats, number % seats, &held) != PADDOCK_SEAT_HELD ||
+        if (paddock_seat(pd, number / seats, number % seats, &held) != PADDOCK_SEAT_HELD || !held.expires_in_ms ||
             (player && strcmp(player, held.player) != 0))
             continue;
-        const uint64_t until_ms = pdk_load64(&pdk_seat(pd, (uint32_t)held.slot, (uint32_t)held.seat)->expires_ms);
-        const int64_t left_ms = until_ms && until_ms < INT64_MAX ? (int64_t)until_ms - now_ms : INT32_MAX;
-        if (left_ms <= 0)
-            continue;
+        const int64_t left_ms = held.expires_in_ms < 0 ? INT32_MAX : held.expires_in_ms;
         json_t *one = json_pack("{s:s, s:s, s:i, s:[s], s:n, s:I, s:s, s:n}", "reservationId", held.player, "serverId",
                                 paddock_id(pd), "seats", 1, "playerIds", held.player, "context", "expiresAt",
                                 (json_int_t)now_unix_ms + left_ms, "ownerKind", "backend", "ownerPlayerId");

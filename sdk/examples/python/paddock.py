@@ -50,9 +50,10 @@ class Admission(ctypes.Structure):
     slot: int
     seat: int
     resumed: int
+    expires_in_ms: int
     _fields_ = [("player", c_char * 128), ("character", c_char * 64), ("allocation", c_char * 40),
                 ("reconnect_token", c_char * 48), ("slot", c_int32), ("seat", c_int32), ("resumed", c_int32),
-                ("state", c_int32), ("connection", c_uint64), ("spare", c_char * 208)]
+                ("state", c_int32), ("connection", c_uint64), ("expires_in_ms", c_int64), ("spare", c_char * 200)]
 
 
 # Each function's result, then its arguments. Without these ctypes would cut pointers and counts to 32 bits.

@@ -189,6 +189,29 @@ static void expect_every_change_to_be_refused(const char *genuine)
     }
 }
 
+TEST(a_seat_tells_how_long_it_is_kept)
+{
+    paddock_admission_t seen;
+    const ticket_t ticket = hold(0, "ann");
+    assert_int_equal(paddock_seat(game, 0, 0, &seen), PADDOCK_SEAT_HELD);
+    assert_in_range(seen.expires_in_ms, LONG_MS / 2, LONG_MS);
+    pdk_store64(&pdk_seat(game, 0, 0)->expires_ms, INT64_MAX);
+    assert_int_equal(paddock_seat(game, 0, 0, &seen), PADDOCK_SEAT_HELD);
+    assert_int_equal(seen.expires_in_ms, -1);
+
+    const paddock_join_t join = with(ticket.text);
+    assert_int_equal(paddock_admit(game, &join, &admitted), 0);
+    assert_int_equal(paddock_seat(game, 0, 0, &seen), PADDOCK_SEAT_TAKEN);
+    assert_int_equal(seen.expires_in_ms | admitted.expires_in_ms, 0);
+    assert_int_equal(paddock_drop(game, &admitted), 0);
+    assert_int_equal(paddock_seat(game, 0, 0, &seen), PADDOCK_SEAT_AWAY);
+    assert_in_range(seen.expires_in_ms, LONG_MS / 2, LONG_MS);
+
+    hold_for(1, "bob", -1);
+    assert_int_equal(paddock_seat(game, 0, 1, &seen), PADDOCK_SEAT_HELD);
+    assert_int_equal(seen.expires_in_ms, 0);
+}
+
 TEST(no_other_bytes_open_a_seat)
 {
     const ticket_t ticket = hold(0, "ann");
@@ -419,6 +442,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SEAT_TEST(a_ticket_takes_its_seat_once),
         SEAT_TEST(each_refusal_has_its_own_code_count_and_sentence),
+        SEAT_TEST(a_seat_tells_how_long_it_is_kept),
         SEAT_TEST(no_other_bytes_open_a_seat),
         SEAT_TEST(a_games_own_rule_leaves_the_ticket_unused),
         SEAT_TEST(each_connection_has_a_new_token),
