@@ -131,6 +131,13 @@ static void on_renewed(void *context, store_result_t result, uint64_t version)
         drop(carrier);
 }
 
+static bool is_given_up(const carrier_t *carrier, const store_record_t *records)
+{
+    const errand_kind_t *kind = carrier->kind;
+    return clock_unix_ms() - integer_in(carrier->errand, "since") > kind->patience_ms ||
+           (kind->is_awaited && !kind->is_awaited(carrier->gate, carrier->errand, &records[1]));
+}
+
 static void on_read(void *context, store_result_t result, const store_record_t *records, size_t count)
 {
     (void)count;
@@ -141,7 +148,7 @@ static void on_read(void *context, store_result_t result, const store_record_t *
         drop(carrier);
     } else if (is_final(carrier->outcome)) {
         settle(carrier, records, carrier->outcome);
-    } else if (clock_unix_ms() - integer_in(carrier->errand, "since") > carrier->kind->patience_ms) {
+    } else if (is_given_up(carrier, records)) {
         json_t *refusal = json_pack("{ssssss}", "status", "refused", "reason", "timed_out", "message",
                                     "No server became ready in time.");
         settle(carrier, records, refusal);

@@ -14,6 +14,9 @@ typedef struct {
     int64_t patience_ms; /* `starting` for longer is refused, with the reason `timed_out` */
     const char *shelf;   /* where the record that the errand's `subject` names is, or NULL */
 
+    /* May be NULL. False ends the errand as if it had been refused. */
+    bool (*is_awaited)(gate_t *gate, json_t *errand, const store_record_t *subject);
+
     /* Adds what follows from an outcome, `placed` or `refused`, to the commit that removes the errand. False gives the
      * seats back. */
     bool (*settle)(gate_t *gate, json_t *errand, const store_record_t *subject, json_t *outcome, batch_t *batch);

@@ -196,12 +196,29 @@ static bool record_outcome(gate_t *gate, batch_t *batch, const store_record_t *r
     return is_awaited;
 }
 
-static bool settle_launch(gate_t *gate, json_t *errand, const store_record_t *subject, json_t *outcome, batch_t *batch)
+static const char *attempt_of(const json_t *errand)
 {
-    return record_outcome(gate, batch, subject, text_in(json_object_get(errand, "request"), "attempt"), outcome);
+    return text_in(json_object_get(errand, "request"), "attempt");
 }
 
-const errand_kind_t launch_errand = {"launch", LAUNCH_PATIENCE_MS, LOBBY_SHELF, settle_launch, NULL};
+static bool is_launch_awaited(gate_t *gate, json_t *errand, const store_record_t *subject)
+{
+    json_t *lobby = lobby_from_record(gate, subject);
+    bool is_awaited = text_in_is(json_object_get(lobby, "launch"), "attempt", attempt_of(errand));
+    json_decref(lobby);
+    return is_awaited;
+}
+
+static bool settle_launch(gate_t *gate, json_t *errand, const store_record_t *subject, json_t *outcome, batch_t *batch)
+{
+    return record_outcome(gate, batch, subject, attempt_of(errand), outcome);
+}
+
+const errand_kind_t launch_errand = {.name = "launch",
+                                     .patience_ms = LAUNCH_PATIENCE_MS,
+                                     .shelf = LOBBY_SHELF,
+                                     .is_awaited = is_launch_awaited,
+                                     .settle = settle_launch};
 
 typedef struct {
     gate_t *gate;

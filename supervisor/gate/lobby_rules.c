@@ -47,12 +47,21 @@ bool lobby_is_empty(const json_t *lobby)
     return json_array_size(members_of(lobby)) == 0;
 }
 
+static void fail_launch(json_t *lobby, const char *reason, const char *message)
+{
+    json_t *refusal = json_pack("{ssssss}", "status", "refused", "reason", reason, "message", message);
+    lobby_set_outcome(lobby, refusal);
+    json_decref(refusal);
+}
+
 static void remove_member(json_t *lobby, size_t index)
 {
     json_t *members = members_of(lobby);
     json_array_remove(members, index);
     if (!lobby_member(lobby, text_in(lobby, "owner")) && !lobby_is_empty(lobby))
         json_object_set(lobby, "owner", json_object_get(json_array_get(members, 0), "player"));
+    if (is_launching(lobby)) /* it would go on to seat somebody who may be playing elsewhere by then */
+        fail_launch(lobby, "member_left", "A member left during the launch.");
     note_change(lobby);
 }
 
@@ -62,12 +71,8 @@ void lobby_age(json_t *lobby, int64_t now_ms, int64_t timeout_ms)
     for (size_t i = json_array_size(members); i-- > 0;)
         if (now_ms - integer_in(json_array_get(members, i), "seen") >= timeout_ms)
             remove_member(lobby, i);
-    if (is_launching(lobby) && now_ms >= integer_in(json_object_get(lobby, "launch"), "until")) {
-        json_t *refusal = json_pack("{ssssss}", "status", "refused", "reason", "timed_out", "message",
-                                    "No gate finished the launch.");
-        lobby_set_outcome(lobby, refusal);
-        json_decref(refusal);
-    }
+    if (is_launching(lobby) && now_ms >= integer_in(json_object_get(lobby, "launch"), "until"))
+        fail_launch(lobby, "timed_out", "No gate finished the launch.");
 }
 
 static bool was_kicked(const json_t *lobby, const json_t *player)

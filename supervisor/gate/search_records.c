@@ -96,4 +96,5 @@ static void share_match(gate_t *gate, json_t *errand, json_t *outcome)
             lobbies_share_outcome(gate, text_in(search, "lobby"), outcome);
 }
 
-const errand_kind_t match_errand = {"match", MATCH_PATIENCE_MS, NULL, settle_match, share_match};
+const errand_kind_t match_errand = {
+    .name = "match", .patience_ms = MATCH_PATIENCE_MS, .settle = settle_match, .placed = share_match};

@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from support import wait_until
+from support import holds_for, wait_until
 from support.players import GAME, arena, enter, hold_to_description, new_lobby, ok, rosters, wait_room
 
 VERSION = {"version": "1"}
@@ -29,6 +29,13 @@ def launch(lobby, owner, *others):
 
 def outcome(player, lobby):
     return wait_until(lambda: ok(player.get(lobby))["outcome"], "the launch to end")
+
+
+def start_slow_host(gates, supervisor):
+    """Its one server is starting until it is told to be ready."""
+    supervisor.start(arena("no-ready"), upstream=gates.upstream())
+    for gate in gates.all:
+        wait_until(lambda: any(fleet["starting"] for fleet in ok(gate.backend.get("/v1/capacity"))["fleets"]))
 
 
 def test_members_come_and_go(gates):
@@ -169,9 +176,7 @@ def test_quick_play_takes_the_lobby_along(gates, supervisor):
 def test_a_launch_whose_gate_was_killed_is_carried_on(gates, supervisor):
     first = gates.start()
     second = gates.start() if gates.redis else first
-    supervisor.start(arena("no-ready"), upstream=gates.upstream())
-    for gate in first, second:
-        wait_until(lambda: any(fleet["starting"] for fleet in ok(gate.backend.get("/v1/capacity"))["fleets"]))
+    start_slow_host(gates, supervisor)
     ann, bob, cy = map(first.player, "abc")
     lobby = new_lobby(ann, bob)
     launch(lobby, ann, bob)
@@ -184,3 +189,17 @@ def test_a_launch_whose_gate_was_killed_is_carried_on(gates, supervisor):
     for player in ann.at(second), bob.at(second):
         enter(supervisor, player, outcome(player, lobby))
     assert rosters(supervisor) == [sorted([ann.id, bob.id])]
+
+
+def test_a_launch_ends_when_a_member_leaves(gates, supervisor):
+    gate = gates.start()
+    start_slow_host(gates, supervisor)
+    ann, bob = map(gate.player, "ab")
+    lobby = new_lobby(ann, bob)
+    launch(lobby, ann, bob)
+    ok(bob.post(f"{lobby}/leave"), 204)
+    assert outcome(ann, lobby)["reason"] == "member_left"
+    supervisor.tell(supervisor.servers()[0], "ready")
+    holds_for(1.2, lambda: not rosters(supervisor), "the server being free")
+    launch(lobby, ann)
+    enter(supervisor, ann, outcome(ann, lobby))

@@ -230,3 +230,17 @@ def test_two_gates_seat_everybody_once_while_one_is_killed(redis_gates, supervis
     assert len({ending(player.at(second))["ticket"] for player in everybody}) == 60
     matches = rosters(supervisor)
     assert sorted(sum(matches, [])) == ids(*everybody) and len(matches) == 15
+
+
+def test_searches_and_lobbies_outlast_redis(redis_gates, supervisor):
+    gate = start(redis_gates)
+    redis_gates.join(supervisor, arena())
+    ann, bob = players(gate, "ab")
+    path, lobby = search(ann), new_lobby(ann)
+    redis_gates.redis.kill()
+    assert ask(bob).refusal == ann.get(path).refusal == ann.get(lobby).refusal == (503, "store_unavailable")
+    redis_gates.redis.start()
+    gate.wait_healthy()
+    search(bob)
+    assert ending(ann)["allocation"] == ending(bob)["allocation"]
+    assert ok(ann.get(lobby))["owner"] == ann.id

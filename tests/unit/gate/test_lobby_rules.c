@@ -114,6 +114,9 @@ static void a_launch_needs_everybody_and_its_end_resets_them(void **state)
     assert_int_equal(get_ready(lobby, "bob"), LOBBY_LAUNCHING);
     lobby_age(lobby, 500, TIMEOUT);
     assert_string_equal(text_in(json_object_get(lobby, "outcome"), "reason"), "timed_out");
+    assert_int_equal(lobby_begin_launch(lobby, "another", 900), LOBBY_OK);
+    lobby_leave(lobby, "bob");
+    assert_string_equal(text_in(json_object_get(lobby, "outcome"), "reason"), "member_left");
     assert_int_equal(lobby_may_launch(lobby, "ann"), LOBBY_NOT_READY);
 }
 
