@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    BLOCK_BYTES = 8192
-};
+#ifndef ARENA_BLOCK_BYTES
+#define ARENA_BLOCK_BYTES 8192
+#endif
 
 typedef struct block {
     struct block *older;
@@ -44,7 +44,7 @@ void arena_free(arena_t *arena)
 
 static bool add_block(arena_t *arena, size_t needed)
 {
-    size_t size = needed < BLOCK_BYTES && arena->room >= BLOCK_BYTES ? BLOCK_BYTES : needed;
+    size_t size = needed < ARENA_BLOCK_BYTES && arena->room >= ARENA_BLOCK_BYTES ? ARENA_BLOCK_BYTES : needed;
     block_t *block = size <= arena->room ? calloc(1, sizeof *block + size) : NULL;
     if (!block)
         return false;

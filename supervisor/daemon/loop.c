@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "http/reserve.h"
 
 #include <errno.h>
 #include <sys/inotify.h>
@@ -36,6 +37,7 @@ static void tick(daemon_t *daemon)
     follow_wall_clock(daemon, now_ms);
     cells_sample(daemon, now_ms);
     survey_sample_cpu(daemon, now_ms);
+    disks_look(daemon, now_ms);
     if (daemon->finishes_a_stop && daemon->stop_signals < 3 && now_ms - daemon->started_ms > FINISH_STOP_MS)
         signals_ask_to_stop(daemon);
     if (daemon->status_is_stale)
@@ -84,6 +86,7 @@ static struct event *listen_to(daemon_t *daemon, int fd, event_callback_fn callb
 
 int loop_open(daemon_t *daemon, problem_t *problem)
 {
+    reserve_lend_to_libevent();
     daemon->base = event_base_new();
     if (!daemon->base)
         return problem_from_errno(problem, "cannot make an event loop");
@@ -112,7 +115,7 @@ static void record_command(void *context, const char *outcome)
     announce_host(context, "command", false, "%s", outcome);
 }
 
-int loop_serve(daemon_t *daemon, problem_t *problem)
+int loop_prepare_api(daemon_t *daemon, problem_t *problem)
 {
     static const api_services_t services = {
         .reload = reload_now,
@@ -135,8 +138,13 @@ int loop_serve(daemon_t *daemon, problem_t *problem)
     daemon->api = (api_t){.core = daemon->core, .host = &daemon->api_host, .services = &services, .context = daemon};
     list_init(&daemon->api.line);
     daemon->api.streams = event_streams_new(&daemon->api, daemon->base);
-    if (!daemon->api.streams)
-        return problem_set(problem, "out of memory");
+    return daemon->api.streams ? 0 : problem_set(problem, "out of memory");
+}
+
+int loop_serve(daemon_t *daemon, problem_t *problem)
+{
+    if (loop_prepare_api(daemon, problem) < 0)
+        return -1;
     daemon->listener = runtime_dir_listen(daemon->dir, problem);
     if (daemon->listener >= 0)
         daemon->http = api_serve(&daemon->api, daemon->base, daemon->listener, problem);

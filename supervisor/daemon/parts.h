@@ -105,7 +105,11 @@ bool resources_memory_is_short(void *context);
 int path_of_console(const daemon_t *daemon, const char *server, char path[PATH_MAX], problem_t *problem);
 int path_in_runtime_dir(const daemon_t *daemon, const char *name, char path[PATH_MAX], problem_t *problem);
 int path_of_log_dir(const daemon_t *daemon, const config_t *config, char path[PATH_MAX], problem_t *problem);
+int path_of_data_dir(const config_t *config, char path[PATH_MAX], problem_t *problem);
 int path_of_data(const config_t *config, const server_t *server, char path[PATH_MAX], problem_t *problem);
+
+/* disks.c */
+void disks_look(daemon_t *daemon, int64_t now_ms);
 
 /* launch.c */
 int launch_server(void *context, server_t *server, problem_t *problem);
@@ -151,6 +155,7 @@ void signals_on_readable(evutil_socket_t fd, short what, void *context);
 
 /* loop.c */
 int loop_open(daemon_t *daemon, problem_t *problem);
+int loop_prepare_api(daemon_t *daemon, problem_t *problem);
 int loop_serve(daemon_t *daemon, problem_t *problem);
 void loop_run(daemon_t *daemon);
 void loop_close(daemon_t *daemon);

@@ -1,0 +1,48 @@
+# Each fuzz_NAME.c is a libFuzzer target, with first inputs in seeds/NAME.
+FUZZ ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
+FUZZ_SECONDS ?= 600
+PACKAGES_fuzz = clang libclang-rt-dev llvm
+PACKAGES_test-fuzz = $(PACKAGES_fuzz)
+
+# With the smallest blocks, ASan sees where each piece of an arena ends.
+FUZZ_MAKE = $(MAKE) BUILD=$(BUILD)/fuzz CC=clang SANITIZE=address,undefined \
+    CFLAGS='-O1 -gline-tables-only -fsanitize=fuzzer-no-link -DARENA_BLOCK_BYTES=1'
+
+# Tracing their long loops, which read no input, would take most of the time.
+FUZZ_UNTRACED := $(addprefix $(BUILD)/obj/,supervisor/core/ports.o shm/board.o)
+$(FUZZ_UNTRACED): override CFLAGS += $(if $(FUZZ_RUN),-fno-sanitize=fuzzer-no-link)
+
+.PHONY: fuzz test-fuzz
+fuzz:
+	+$(FUZZ_MAKE) $(FUZZ:%=fuzz-run-%) FUZZ_RUN=$(FUZZ_SECONDS)
+test-fuzz:
+	+$(FUZZ_MAKE) $(FUZZ:%=fuzz-run-%) FUZZ_RUN=short
+
+fuzz-run-%: $(BUILD)/tests/fuzz/fuzz_% FORCE
+	@bash tests/fuzz/run.sh $< $(BUILD)/runs/$* $(FUZZ_RUN) $(wildcard $(FUZZ_WORDS_$*))
+
+FUZZ_WORDS_config = supervisor/config/*.c
+FUZZ_WORDS_gate_config = supervisor/gate/config*.c
+FUZZ_WORDS_api = supervisor/api/*.c
+
+# What a target links besides support/. An archive gives only what is used, so a stand-in there comes first.
+FUZZ_CONFINED = -Wl,--wrap=open,--wrap=stat,--wrap=faccessat,--wrap=getpwnam,--wrap=getpwuid
+FUZZ_HOST = $(call archives,daemon) -Wl,--wrap=shm_open,--wrap=shm_unlink
+FUZZ_LINKS_config = $(call archives,config) $(FUZZ_CONFINED)
+FUZZ_LINKS_gate_config = $(call archives,gate) $(FUZZ_CONFINED)
+FUZZ_LINKS_query = $(BUILD)/obj/supervisor/bridge/query.o
+FUZZ_LINKS_ticket = $(FUZZ_HOST)
+FUZZ_LINKS_cell = $(FUZZ_HOST)
+FUZZ_LINKS_ledger = $(FUZZ_HOST)
+FUZZ_LINKS_api = $(FUZZ_HOST)
+
+fuzz_parts = $(filter $(BUILD)/%,$(FUZZ_LINKS_$1))
+
+$(BUILD)/tests/fuzz/support.a: $(call objects,tests/fuzz/support)
+	@mkdir -p $(@D)
+	@rm -f $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/tests/fuzz/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(BUILD)/tests/fuzz/support.a \
+    $$(call fuzz_parts,$$*)
+	$(LINK) -fsanitize=fuzzer $(wordlist 1,2,$^) $(FUZZ_LINKS_$*) $(LIBRARIES) -o $@
