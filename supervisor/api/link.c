@@ -36,6 +36,7 @@ typedef struct {
     struct event *deadline;
     json_t *report; /* until the socket is open */
     delivery_t failure;
+    bool was_dismissed;    /* which the next report fails with, so that it shows and we back off */
     delivery_done_t *done; /* while a report is on its way */
     void *context;
 } link_t;
@@ -85,8 +86,9 @@ static void serve(link_t *link, json_t *message)
     const json_int_t id = json_integer_value(json_object_get(message, "id"));
     errand_t *errand = link->errand_count < MAX_WAITING ? malloc(sizeof *errand) : NULL;
     if (!errand) {
-        json_t *refusal = json_error_object("unavailable", "too many of this gate's requests are waiting");
-        send_answer(link, id, 503, refusal);
+        /* Not 503, which would tell the gate that the key has no allocation here. */
+        json_t *refusal = json_error_object("internal", "too many of this gate's requests are waiting");
+        send_answer(link, id, 500, refusal);
         json_decref(refusal);
         return;
     }
@@ -150,7 +152,7 @@ static void on_message(void *context, const char *text, size_t length)
     link_t *link = context;
     json_t *message = json_loadb(text, length, 0, NULL);
     const char *type = text_in(message, "type");
-    if (strcmp(type, "request") == 0)
+    if (strcmp(type, "request") == 0 && !link->options.is_leaving(link->options.context))
         serve(link, message);
     else if (strcmp(type, "ack") == 0 && link->done)
         deliver(link, &(delivery_t){.succeeded = true});
@@ -170,10 +172,13 @@ static void on_closed(void *context, const websocket_ending_t *ending)
     link->socket = NULL;
     hang_up(link);
     link->failure.retry_after_ms = ending->retry_after_ms;
-    if (link->done)
+    if (link->done) {
         fail(link, ending->problem.text, ending->status == 401 ? "; check `token_file`" : "");
-    else
-        link->options.broken(link->options.context);
+        return;
+    }
+    link->failure.problem = ending->problem;
+    link->was_dismissed = ending->code == WEBSOCKET_POLICY;
+    link->options.broken(link->options.context);
 }
 
 static struct bufferevent *open_stream(link_t *link, const char *number)
@@ -248,6 +253,12 @@ static void send_report(transport_t *transport, json_t *report, delivery_done_t 
     const int64_t timeout_ms = link->endpoint->timeout_ms;
     link->done = done;
     link->context = context;
+    if (link->was_dismissed) {
+        link->was_dismissed = false;
+        json_decref(report);
+        event_active(link->deadline, EV_TIMEOUT, 0);
+        return;
+    }
     link->failure = (delivery_t){0};
     link->report = json_pack("{s:s, s:i, s:o}", "type", "report", "protocol", LINK_PROTOCOL, "report", report);
     evtimer_add(link->deadline, (&(struct timeval){timeout_ms / 1000, timeout_ms % 1000 * 1000}));

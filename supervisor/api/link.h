@@ -6,7 +6,8 @@
 
 typedef struct {
     api_t *api;
-    http_notice_t *broken; /* between two reports; the next one dials again */
+    http_notice_t *broken;             /* between two reports; the next one dials again */
+    bool (*is_leaving)(void *context); /* so that requests get no answer, and are put to the successor */
     void *context;
 } link_options_t;
 

@@ -129,12 +129,19 @@ static void dial_again(void *context)
     courier_note_news(receiver->courier);
 }
 
+static bool is_leaving(void *context)
+{
+    const receiver_t *receiver = context;
+    return receiver->daemon->receivers->goodbye != NULL;
+}
+
 static transport_t *transport_for(receiver_t *receiver)
 {
     daemon_t *daemon = receiver->daemon;
     const http_endpoint_t *endpoint = &receiver->settings->endpoint;
     if (is_gate(receiver))
-        return transport_over_link(daemon->base, endpoint, &(link_options_t){&daemon->api, dial_again, receiver});
+        return transport_over_link(daemon->base, endpoint,
+                                   &(link_options_t){&daemon->api, dial_again, is_leaving, receiver});
     return transport_over_http(daemon->base, endpoint);
 }
 

@@ -241,7 +241,7 @@ static const http_route_t routes[] = {
     {"POST", "/v1/allocations", route_backend_allocate, HTTP_SCOPE_FULL},
     {"GET", "/v1/allocations", route_list, HTTP_SCOPE_FULL},
     {"GET", "/v1/allocations/:id", route_get, HTTP_SCOPE_FULL},
-    {"DELETE", "/v1/allocations/:id", route_release, HTTP_SCOPE_FULL},
+    {"DELETE", "/v1/allocations/:id?if", route_release, HTTP_SCOPE_FULL},
     {"POST", "/v1/allocations/:id/seats", route_hold_seats, HTTP_SCOPE_FULL},
     {"DELETE", "/v1/allocations/:id/seats/:player", route_withdraw_hold, HTTP_SCOPE_FULL},
     {"GET", "/v1/capacity", route_backend_capacity, HTTP_SCOPE_FULL},

@@ -371,7 +371,7 @@ void route_backend_agones(http_request_t *request, void *gate)
         text_make_printable(round->header_key, sizeof round->header_key, key, strlen(key), "");
         round->key = round->header_key;
     }
-    if (round->key && strcmp(round->key, key) != 0)
+    if (round->key && !text_equal(round->key, key))
         call_fail(call, 400, "invalid_request", "Idempotency-Key must be text of at most %d bytes", MAX_KEY_BYTES);
     else
         read_key(call);

@@ -19,7 +19,8 @@ enum {
     MAX_COMMUNITY_LINKS = 256, /* for one credential */
     MAX_COMMUNITY_BYTES = 256 * 1024,
     MAX_UNASKED_A_SECOND = 50, /* messages; a host sends at most ten reports */
-    MAX_REQUESTS = 8192,       /* outstanding on one link */
+    MAX_UNASKED_BYTES = 1 << 20,
+    MAX_REQUESTS = 8192, /* outstanding on one link */
     OWN_NAME_SIZE = 65,
     MIN_LIFETIME_MS = 1000, /* so that a short `every` does not take a busy moment for silence */
     MAX_LIFETIME_MS = 3 * 3600 * 1000,
@@ -36,7 +37,7 @@ struct host_link {
     table_t requests;
     list_t outstanding;
     int64_t second;
-    uint32_t unasked;
+    size_t unasked, unasked_bytes; /* in that second */
 };
 
 typedef struct {
@@ -198,22 +199,23 @@ static bool take_answer(host_link_t *link, json_t *message)
     return node != NULL;
 }
 
-static bool is_flooding(host_link_t *link)
+static bool is_flooding(host_link_t *link, size_t length)
 {
     const int64_t second = clock_monotonic_ms() / 1000;
     link->unasked = second == link->second ? link->unasked + 1 : 1;
+    link->unasked_bytes = second == link->second ? link->unasked_bytes + length : length;
     link->second = second;
-    return link->community[0] && link->unasked > MAX_UNASKED_A_SECOND;
+    return link->community[0] && (link->unasked > MAX_UNASKED_A_SECOND || link->unasked_bytes > MAX_UNASKED_BYTES);
 }
 
-static void take_message(host_link_t *link, json_t *message)
+static void take_message(host_link_t *link, json_t *message, size_t length)
 {
     const char *type = text_in(message, "type");
     if (strcmp(type, "answer") == 0 && take_answer(link, message))
         return;
     if (!type[0])
         dismiss(link, WEBSOCKET_BAD_DATA, "a message must be a JSON object with a type");
-    else if (is_flooding(link))
+    else if (is_flooding(link, length))
         dismiss(link, WEBSOCKET_POLICY, "too many messages");
     else if (strcmp(type, "report") == 0)
         take_report(link, message);
@@ -222,7 +224,7 @@ static void take_message(host_link_t *link, json_t *message)
 static void on_message(void *link, const char *text, size_t length)
 {
     json_t *message = json_loadb(text, length, 0, NULL);
-    take_message(link, message);
+    take_message(link, message, length);
     json_decref(message);
 }
 

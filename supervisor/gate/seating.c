@@ -228,6 +228,15 @@ static void on_recorded(void *context, store_result_t result, uint64_t version)
         note_refusal(job); /* nothing was ever sent with this key */
 }
 
+/* Keys that begin with the time lie together in the store, and are swept oldest first. */
+static void make_key(char key[ID_SIZE], int64_t now_ms)
+{
+    uint64_t random[2];
+    evutil_secure_rng_get_bytes(random, sizeof random);
+    snprintf(key, ID_SIZE, "%012" PRIx64 "%016" PRIx64 "%04x", (uint64_t)now_ms & 0xffffffffffff, random[0],
+             (uint16_t)random[1]);
+}
+
 void job_ask_anew(job_t *job)
 {
     char spent[ID_SIZE], key[ID_SIZE];
@@ -236,9 +245,10 @@ void job_ask_anew(job_t *job)
     job->is_repeat = false;
     job->question = job_choose(job, &job->outcome);
     if (job->question) {
-        id_new(key);
+        const int64_t now_ms = clock_unix_ms();
+        make_key(key, now_ms);
         json_object_set_new(json_object_get(job->question, "body"), "key", json_string(key));
-        job->question = JSON_EXTEND(job->question, {"key", json_string(key)}, {"at", json_integer(clock_unix_ms())});
+        job->question = JSON_EXTEND(job->question, {"key", json_string(key)}, {"at", json_integer(now_ms)});
     }
     if (job->question)
         commit(job, job->question, spent[0] ? spent : NULL, on_recorded);

@@ -57,6 +57,14 @@ def test_a_new_link_replaces_the_old_one_of_its_name(sqlite_gates):
     assert capacity(gate)["free_slots"] == 7
 
 
+def test_a_host_says_when_another_has_taken_its_name(sqlite_gates, supervisor):
+    gate = sqlite_gates.start()
+    sqlite_gates.join(supervisor, {"arena": puppet()}, {"name": "twin"})
+    wait_free_slots(gate, 1)
+    FakeHost(gate, sqlite_gates.host_token, "twin").report()
+    wait_until(lambda: "host.name must be unique" in supervisor.output(), "the cause")
+
+
 def test_a_wrong_or_withdrawn_credential_is_refused(sqlite_gates, supervisor):
     gate, path, token = start_with_community(sqlite_gates)
     with pytest.raises(websocket.WebSocketBadStatusException, match="401"):
