@@ -3,3 +3,9 @@ PACKAGES_demo += jq
 .PHONY: demo
 demo: all
 	@bash tests/demo/demo.sh "$(abspath $(BUILD))"
+
+PACKAGES_demo-gate += curl jq
+
+.PHONY: demo-gate
+demo-gate: all
+	@bash tests/demo/gate.sh "$(abspath $(BUILD))"
