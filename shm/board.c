@@ -17,6 +17,7 @@ struct board {
     edition_t edition;
     int directory_fd;
     bool published;
+    bool is_inherited;                  /* the published one of a predecessor, and not locked yet */
     char prefix[OBJECT_PREFIX_MAX + 2]; /* one too long, for object_choose_name to refuse */
 };
 
@@ -271,6 +272,58 @@ static int create_edition(const board_t *board, edition_t *edition, const board_
     return result;
 }
 
+/* A row that a crash tore would read as torn for ever. */
+static void clear_inherited_rows(const pdk_view_t *view)
+{
+    for (int section = PDK_BOARD_HOST; section < PDK_BOARD_SECTIONS; section++) {
+        const bool carries_over = section >= PDK_BOARD_EVENTS;
+        for (uint32_t number = 0; number < pdk_count(view, section); number++) {
+            pdk_row_t *row = pdk_record(view, section, number);
+            const bool is_torn = row->sequence % 2;
+            if (is_torn) {
+                pdk_store32(&row->used, false);
+                pdk_store32(&row->sequence, row->sequence + 1);
+            } else if (row->used && !carries_over && section != PDK_BOARD_HOST) {
+                change_row(row, false, 0, NULL, 0);
+            }
+        }
+    }
+}
+
+static board_capacity_t capacity_of(const pdk_view_t *view)
+{
+    const size_t counters_size = payload_size(view, PADDOCK_BOARD_SERVERS) - offsetof(paddock_board_server_t, counters);
+    return (board_capacity_t){
+        .fleets = pdk_count(view, PADDOCK_BOARD_FLEETS),
+        .revisions = pdk_count(view, PADDOCK_BOARD_REVISIONS),
+        .servers = pdk_count(view, PADDOCK_BOARD_SERVERS),
+        .slots = pdk_count(view, PADDOCK_BOARD_SLOTS),
+        .counters = pdk_at_most((uint32_t)(counters_size / sizeof(paddock_counter_value_t)), PADDOCK_MAX_COUNTERS),
+    };
+}
+
+/* With no room for a second board, the predecessor's will do if this release would lay it out in the same way. */
+static bool inherit_edition(board_t *board)
+{
+    edition_t edition = {.fd = -1};
+    if (!board_link_map_published(board->directory_fd, &edition.view, &edition.name))
+        return false;
+    pdk_header_t ours;
+    size_t size_bytes;
+    problem_t ignored;
+    edition.capacity = capacity_of(&edition.view);
+    if (lay_out(&ours, &edition.capacity) && memcmp(&ours, &edition.view.header, sizeof ours) == 0)
+        edition.fd = object_reopen(&edition.name, &size_bytes, &ignored);
+    if (edition.fd < 0) {
+        close_edition(&edition);
+        return false;
+    }
+    clear_inherited_rows(&edition.view);
+    board->edition = edition;
+    board->published = board->is_inherited = true;
+    return true;
+}
+
 /* ---- The board */
 
 board_t *board_create(const char *directory, const char *prefix, const board_capacity_t *capacity, problem_t *problem)
@@ -288,13 +341,17 @@ board_t *board_create(const char *directory, const char *prefix, const board_cap
         return NULL;
     }
     board_link_sweep(board->directory_fd);
-    if (create_edition(board, &board->edition, capacity, problem) < 0) {
+    const int result = create_edition(board, &board->edition, capacity, problem);
+    if (result == -ENOSPC && inherit_edition(board))
+        return board;
+    if (result < 0) {
         close(board->directory_fd);
         free(board);
         return NULL;
     }
     pdk_view_t predecessor;
-    if (board_link_map_published(board->directory_fd, &predecessor)) {
+    object_name_t name;
+    if (board_link_map_published(board->directory_fd, &predecessor, &name)) {
         continue_events(&board->edition.view, &predecessor);
         munmap(predecessor.memory, predecessor.header.size);
     }
@@ -303,6 +360,8 @@ board_t *board_create(const char *directory, const char *prefix, const board_cap
 
 int board_publish(board_t *board, problem_t *problem)
 {
+    if (board->is_inherited)
+        return lock_and_share(board->edition.fd, problem);
     const int result = board->published ? 0 : board_link_publish(board->directory_fd, &board->edition.name, problem);
     board->published = result == 0;
     return result;

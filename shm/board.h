@@ -22,7 +22,8 @@ typedef struct {
 typedef struct board board_t;
 
 /* Makes an empty board that readers cannot find yet, with the events of the one that `directory` links to, if any.
- * The caller holds the directory's lock. NULL on failure. */
+ * With no room for it, that one is emptied and used again, whatever its capacity. The caller holds the directory's
+ * lock. NULL on failure. */
 board_t *board_create(const char *directory, const char *prefix, const board_capacity_t *capacity, problem_t *problem);
 
 /* Once the rows are filled in: links the board as DIRECTORY/board, and retires its predecessor. */

@@ -41,10 +41,9 @@ static bool map_board(const object_name_t *name, pdk_view_t *view)
     return result == 0;
 }
 
-bool board_link_map_published(int directory_fd, pdk_view_t *view)
+bool board_link_map_published(int directory_fd, pdk_view_t *view, object_name_t *name)
 {
-    object_name_t name;
-    return read_link(directory_fd, MAIN_LINK, &name) && map_board(&name, view);
+    return read_link(directory_fd, MAIN_LINK, name) && map_board(name, view);
 }
 
 int board_link_reserve(int directory_fd, const object_name_t *name, problem_t *problem)

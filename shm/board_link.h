@@ -19,4 +19,4 @@ void board_link_sweep(int directory_fd);
 void board_link_remove(int directory_fd, const object_name_t *name);
 
 /* Maps the published board, if it is sound and this user's. The caller unmaps it. */
-bool board_link_map_published(int directory_fd, pdk_view_t *view);
+bool board_link_map_published(int directory_fd, pdk_view_t *view, object_name_t *name);

@@ -94,7 +94,7 @@ static int read_key(order_t *order, json_t *body, problem_t *problem)
     const int result = json_read_text(body, "key", FIELD_OPTIONAL, ALLOCATION_MAX_KEY, &order->wanted.key, problem);
     if (result > 0)
         order->wanted.fingerprint = order_fingerprint(body);
-    return result;
+    return json_has_run_out_of_memory() ? problem_set(problem, "out of memory") : result;
 }
 
 int order_read_party(order_t *order, json_t *body, problem_t *problem)

@@ -48,7 +48,7 @@ static void blank_exotic_text(char *text, size_t length)
 
 int gsdk_parse_heartbeat(const char *bytes, size_t length, gsdk_heartbeat_t *heartbeat, problem_t *problem)
 {
-    char *text = malloc(length + 1);
+    char *text = bytes ? malloc(length + 1) : NULL;
     if (!text)
         return problem_set(problem, "out of memory");
     blank_exotic_text(memcpy(text, bytes, length), length);

@@ -25,8 +25,11 @@ static int enter(const daemon_options_t *options, entry_t *entry)
 static int read_ledger(daemon_t *daemon, problem_t *problem)
 {
     problem_t cause;
+    errno = 0;
     if (store_open(daemon, &cause) == 0 && (!daemon->ledger || restore_core(daemon, &cause) == 0))
         return 0;
+    if (errno == ENOMEM || errno == EMFILE || errno == ENFILE) /* nothing is wrong with the ledger */
+        return problem_from_errno(problem, "cannot take over the games, and has touched none");
     return problem_set(problem,
                        "cannot read the ledger: %.250s. No game was touched. Run the release that wrote it; or end the "
                        "games yourself and remove %.100s/" LEDGER_LINK,

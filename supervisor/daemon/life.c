@@ -112,6 +112,19 @@ static int prepare_ledger(daemon_t *daemon, config_t *config, problem_t *problem
     return save_host_record(daemon, problem);
 }
 
+/* The ledger may have no room for the file, but the last good configuration is in it already. */
+static int apply_first_config(daemon_t *daemon, config_t *config, problem_t *problem)
+{
+    if (reload_apply(daemon, config, NULL, problem) == 0)
+        return 0;
+    if (config == daemon->config->config || list_is_empty(&daemon->running))
+        return -1;
+    log_error("the configuration cannot be applied: %s", problem->text);
+    log_warning("carrying on under the last good configuration");
+    daemon->reload_was_refused = true;
+    return reload_apply(daemon, daemon->config->config, NULL, problem);
+}
+
 int daemon_start(daemon_t *daemon, config_t *config, problem_t *problem)
 {
     const board_capacity_t capacity = rows_needed(config);
@@ -123,7 +136,7 @@ int daemon_start(daemon_t *daemon, config_t *config, problem_t *problem)
         return -1;
     adopt_carry_on(daemon);
     daemon->sweeper = sweeper_new(processes_is_known, daemon, problem);
-    if (!daemon->sweeper || reload_apply(daemon, config, NULL, problem) < 0)
+    if (!daemon->sweeper || apply_first_config(daemon, config, problem) < 0)
         return -1;
     return board_publish(daemon->board, problem);
 }

@@ -45,7 +45,7 @@ int path_of_log_dir(const daemon_t *daemon, const config_t *config, char path[PA
     return path_in_runtime_dir(daemon, "logs", path, problem);
 }
 
-static int path_of_data_dir(const config_t *config, char path[PATH_MAX], problem_t *problem)
+int path_of_data_dir(const config_t *config, char path[PATH_MAX], problem_t *problem)
 {
     const char *given = absolute_variable("STATE_DIRECTORY");
     const char *state = absolute_variable("XDG_STATE_HOME");

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "os/logs.h"
+#include "os/program.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -46,7 +47,12 @@ static exit_cause_t explain_exit(process_t *process, problem_t *words)
                     limit ? "its limit is " : "the host had none left", limit ? size_format(limit).text : "");
         return EXIT_CAUSE_OUT_OF_MEMORY;
     }
-    problem_set(words, "%s", process_exit_format(ending).text);
+    const char *program = server->revision->spec->program;
+    if (!was_clean && !server->saved.ready_ms && !server->saved.stop_step && program_is_cut_short(program))
+        problem_set(words, "%s (%.200s is cut short; is it still being copied?)", process_exit_format(ending).text,
+                    program);
+    else
+        problem_set(words, "%s", process_exit_format(ending).text);
     if (ending.how == PROCESS_END_UNKNOWN)
         return EXIT_CAUSE_UNKNOWN;
     return was_clean ? EXIT_CAUSE_FINISHED : EXIT_CAUSE_CRASHED;

@@ -151,6 +151,10 @@ struct daemon {
         int64_t sampled_ms;
         double up_seconds, idle_seconds, idle_cores;
     } cpu;
+    struct {
+        int64_t next_look_ms;
+        bool logs_are_full, data_is_full;
+    } disks;
     struct upgrade *upgrade;
     spawn_claim_t probe_claim;
 };

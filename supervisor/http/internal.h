@@ -63,6 +63,7 @@ struct http_server {
     list_t link, arrivals, strangers;
     connection_t **by_fd;
     size_t by_fd_size, connection_count;
+    int64_t next_warning_ms;
 };
 
 static inline connection_t *connection_of(const http_request_t *request)

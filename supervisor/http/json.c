@@ -9,6 +9,34 @@
 
 #include "base/text.h"
 
+static bool has_run_out;
+
+/* jansson's parser overlooks a failure, and would go on with a byte missing. So all that follows one fails too. */
+static void *allocate_for_parser(size_t size)
+{
+    void *block = has_run_out ? NULL : malloc(size);
+    has_run_out = !block;
+    return block;
+}
+
+static void *allocate(size_t size)
+{
+    void *block = malloc(size);
+    has_run_out |= !block;
+    return block;
+}
+
+void json_watch_memory(void)
+{
+    json_set_alloc_funcs(allocate, free);
+    has_run_out = false;
+}
+
+bool json_has_run_out_of_memory(void)
+{
+    return has_run_out;
+}
+
 static const char *kind_of(const json_t *value)
 {
     switch (json_typeof(value)) {
@@ -34,11 +62,16 @@ static const char *kind_of(const json_t *value)
 json_t *json_parse_object(const char *bytes, size_t length, problem_t *problem)
 {
     json_error_t error;
+    has_run_out = length && !bytes;
+    json_set_alloc_funcs(allocate_for_parser, free);
     json_t *value =
         json_loadb(length ? bytes : "{}", length ? length : 2, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
-    if (json_is_object(value))
+    json_set_alloc_funcs(allocate, free);
+    if (json_is_object(value) && !has_run_out)
         return value;
-    if (value)
+    if (has_run_out)
+        problem_set(problem, "out of memory");
+    else if (value)
         problem_set(problem, "the body must be a JSON object, not %s", kind_of(value));
     else if (json_error_code(&error) == json_error_null_character)
         problem_set(problem, "text in the body cannot hold \\u0000 (line %d, column %d)", error.line, error.column);

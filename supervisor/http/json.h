@@ -65,3 +65,7 @@ json_t *json_error_object(const char *code, const char *message);
 
 /* Compact, with a line feed after it. */
 int json_append_line(struct evbuffer *output, const json_t *value);
+
+/* What is built after jansson has been refused memory may lack parts. Watching, or parsing, starts afresh. */
+void json_watch_memory(void);
+bool json_has_run_out_of_memory(void);

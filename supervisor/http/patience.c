@@ -79,8 +79,10 @@ void patience_note_request(connection_t *connection)
 {
     connection->is_asking = false;
     evtimer_del(&connection->deadline);
-    if (connection->request.scope != HTTP_SCOPE_OPEN)
+    if (connection->request.scope != HTTP_SCOPE_OPEN) {
         list_remove(&connection->stranger);
+        connection->since_ms = clock_monotonic_ms();
+    }
 }
 
 void patience_end(connection_t *connection)
@@ -89,10 +91,30 @@ void patience_end(connection_t *connection)
     list_remove(&connection->stranger);
 }
 
+static bool is_idle(const connection_t *connection)
+{
+    return !connection->request.raw && !connection->is_asking && !connection->is_dismissed && !connection->surplus &&
+           !evbuffer_get_length(bufferevent_get_output(connection->stream));
+}
+
+static bool close_longest_idle(http_server_t *server)
+{
+    connection_t *oldest = NULL;
+    for (size_t fd = 0; fd < server->by_fd_size; fd++) {
+        connection_t *connection = server->by_fd[fd];
+        if (connection && is_idle(connection) && (!oldest || connection->since_ms < oldest->since_ms))
+            oldest = connection;
+    }
+    if (!oldest || clock_monotonic_ms() - oldest->since_ms < GRACE_MS)
+        return false;
+    evhttp_connection_free(oldest->evcon);
+    return true;
+}
+
 bool patience_make_room(http_server_t *server)
 {
     if (list_is_empty(&server->strangers))
-        return false;
+        return server->options.idle_give_way && close_longest_idle(server);
     connection_t *oldest = container_of(server->strangers.next, connection_t, stranger);
     if (clock_monotonic_ms() - oldest->since_ms < GRACE_MS)
         return false;

@@ -18,7 +18,8 @@ int http_add_header(http_request_t *request, const char *name, const char *value
 
 static void send_body(http_request_t *request, int status, const char *content_type, bool complete)
 {
-    static const char no_memory[] = "{\"error\":{\"code\":\"internal\",\"message\":\"cannot build the answer\"}}\n";
+    static const char no_memory[] =
+        "{\"error\":{\"code\":\"internal\",\"message\":\"cannot build the answer; memory may be short\"}}\n";
     struct evbuffer *output = evhttp_request_get_output_buffer(request->raw);
     if (!complete) {
         evbuffer_drain(output, evbuffer_get_length(output));
@@ -38,6 +39,11 @@ static void send_body(http_request_t *request, int status, const char *content_t
 
 void http_reply_json(http_request_t *request, int status, json_t *body)
 {
+    if (json_has_run_out_of_memory()) {
+        json_decref(body);
+        body = NULL;
+        json_watch_memory();
+    }
     if (request->raw && connection_of(request)->relay) {
         connection_of(request)->relay(request, body ? status : HTTP_INTERNAL, body);
     } else if (request->raw) {

@@ -8,6 +8,7 @@
 
 #include "http/internal.h"
 #include "http/json.h"
+#include "http/reserve.h"
 
 const char *http_parameter(const http_request_t *request, const char *name)
 {
@@ -85,7 +86,7 @@ json_t *http_body_object(http_request_t *request, const char *const *known_field
 void request_release(http_request_t *request)
 {
     while (request->parameter_count > 0)
-        free(request->parameters[--request->parameter_count].value);
+        reserve_free(request->parameters[--request->parameter_count].value);
     evhttp_clear_headers(&request->query);
     json_decref(request->body);
     request->body = NULL;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "http/internal.h"
+#include "http/json.h"
 
 typedef struct {
     const char *name, *value;
@@ -37,20 +38,20 @@ static const char *method_name(enum evhttp_cmd_type method)
 static bool matches(const char *pattern, const char *path, captures_t *captures)
 {
     captures->count = 0;
-    while (*pattern && *path) {
+    while (*pattern && *pattern != '?' && *path) {
         if (*pattern != ':') {
             if (*pattern++ != *path++)
                 return false;
             continue;
         }
-        capture_t capture = {pattern + 1, path, strcspn(pattern + 1, "/"), strcspn(path, "/")};
+        capture_t capture = {pattern + 1, path, strcspn(pattern + 1, "/?"), strcspn(path, "/")};
         if (capture.value_length == 0 || captures->count == HTTP_MAX_PARAMETERS)
             return false;
         captures->items[captures->count++] = capture;
         pattern = capture.name + capture.name_length;
         path += capture.value_length;
     }
-    return !*pattern && !*path;
+    return (!*pattern || *pattern == '?') && !*path;
 }
 
 static bool decode_parameters(http_request_t *request, const captures_t *captures)
@@ -67,18 +68,45 @@ static bool decode_parameters(http_request_t *request, const captures_t *capture
     return true;
 }
 
+static bool takes_query_parameter(const http_route_t *route, const char *name)
+{
+    for (const char *known = strchr(route->pattern, '?'); known; known = strchr(known + 1, '&'))
+        if (strcspn(known + 1, "&") == strlen(name) && strncmp(known + 1, name, strlen(name)) == 0)
+            return true;
+    return false;
+}
+
+/* A misspelt condition must not turn into an unconditional change. False if it has replied. */
+static bool check_query(const http_server_options_t *options, const http_route_t *route, http_request_t *request)
+{
+    if (options->ignores_unknown_query || strcmp(route->method, "GET") == 0)
+        return true;
+    for (const struct evkeyval *pair = request->query.tqh_first; pair; pair = pair->next.tqe_next) {
+        if (takes_query_parameter(route, pair->key))
+            continue;
+        const char *known = strchr(route->pattern, '?');
+        http_reply_error(request, HTTP_BADREQUEST, "invalid_request",
+                         "unknown query parameter \"%.100s\"; this route takes %s", pair->key,
+                         known ? known + 1 : "none");
+        return false;
+    }
+    return true;
+}
+
 static void refuse_caller(const http_route_t *route, http_request_t *request)
 {
+    const int path_length = (int)strcspn(route->pattern, "?");
     if (request->scope == HTTP_SCOPE_OPEN) {
         const bool tried = http_header(request, "Authorization") != NULL;
         http_add_header(request, "WWW-Authenticate", tried ? "Bearer error=\"invalid_token\"" : "Bearer");
         http_reply_error(request, 401, "unauthorized", "%s; send the header \"Authorization: Bearer TOKEN\"",
                          tried ? "the token is not valid" : "this route needs a token");
     } else if (route->scope == HTTP_SCOPE_LOCAL) {
-        http_reply_error(request, 403, "local_only", "%s is served on the unix socket only", route->pattern);
+        http_reply_error(request, 403, "local_only", "%.*s is served on the unix socket only", path_length,
+                         route->pattern);
     } else {
-        http_reply_error(request, 403, "forbidden", "%s %s needs the full token, and this one is read-only",
-                         route->method, route->pattern);
+        http_reply_error(request, 403, "forbidden", "%s %.*s needs the full token, and this one is read-only",
+                         route->method, path_length, route->pattern);
     }
 }
 
@@ -96,7 +124,7 @@ static void run_route(const http_server_options_t *options, const http_route_t *
         http_reply_error(request, HTTP_BADREQUEST, "invalid_request", "write the query as name=value&name=value");
     else if (!decode_parameters(request, captures))
         http_reply_json(request, HTTP_INTERNAL, NULL);
-    else
+    else if (check_query(options, route, request))
         route->handler(request, options->context);
 }
 
@@ -124,6 +152,7 @@ void route_request(const http_server_options_t *options, http_request_t *request
 {
     const char *method = method_name(evhttp_request_get_command(request->raw));
     const char *path = http_path(request);
+    json_watch_memory();
     for (size_t i = 0; i < options->route_count; i++) {
         const http_route_t *route = &options->routes[i];
         captures_t captures;

@@ -1,6 +1,7 @@
 /* Accepting, counting and closing connections, none of which evhttp lets its user see directly. */
 #include "http/server.h"
 
+#include <errno.h>
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/event.h>
@@ -8,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
+#include "base/log.h"
 #include "http/internal.h"
 #include "http/refusal.h"
 
@@ -15,6 +18,7 @@ enum {
     SURPLUS_CONNECTIONS = 64, /* accepted past the limit to be refused in words; later ones wait in the backlog */
     SURPLUS_IDLE_SECONDS = 1,
     ACCEPT_PAUSE_US = 100 * 1000,
+    WARN_EVERY_MS = 60 * 1000,
     READ_AHEAD_BYTES = 64 * 1024,
 };
 
@@ -42,9 +46,14 @@ static void on_resume(evutil_socket_t fd, short what, void *context)
 static void on_accept_error(struct evconnlistener *listener, void *evhttp)
 {
     (void)evhttp;
+    const int error = errno;
     list_for_each (node, &servers) {
         http_server_t *server = container_of(node, http_server_t, link);
         if (server->listener == listener) {
+            if (clock_monotonic_ms() >= server->next_warning_ms) {
+                server->next_warning_ms = clock_monotonic_ms() + WARN_EVERY_MS;
+                log_warning("cannot accept connections, so new callers wait: %s", strerror(error));
+            }
             evtimer_add(server->resume, &(struct timeval){.tv_usec = ACCEPT_PAUSE_US});
             update_listener(server);
         }

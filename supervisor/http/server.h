@@ -34,6 +34,7 @@ typedef enum {
     HTTP_SCOPE_OPEN, /* anybody */
 } http_scope_t;
 
+/* Unless it is a GET, a route refuses the query parameters that its pattern does not end with, as in "?if&force". */
 typedef struct {
     const char *method;  /* "GET", which also serves HEAD; "POST"; ... */
     const char *pattern; /* "/v1/allocations/:id"; a parameter matches one segment that is not empty */
@@ -50,7 +51,10 @@ typedef struct {
     size_t max_header_bytes; /* 400 past it */
     size_t max_connections;  /* 503 past it */
     int idle_ms;             /* a silent connection is closed, unless its reply is deferred */
+    bool idle_give_way;      /* at the limit, the connection that has been idle for longest is closed for a new one */
     int request_ms;          /* 408 for a request that takes longer to arrive; by default there is no limit */
+
+    bool ignores_unknown_query; /* for imitating a server that does */
 
     /* Tells the scope of a request's caller. Without it every caller is local. With it, a full server makes room by
      * closing the oldest connection that has shown no more than HTTP_SCOPE_OPEN for a second. */

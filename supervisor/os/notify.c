@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <systemd/sd-daemon.h>
 #include <time.h>
 #include <unistd.h>
@@ -34,13 +35,21 @@ typedef struct {
 struct notifier {
     list_t unsent; /* oldest first: READY after RELOADING means something else than before it */
     news_t news[NEWS_KINDS];
+    int spare; /* connected ahead of time, since sd_notify needs a free descriptor for each message */
 };
+
+static int connect_to_manager(void)
+{
+    const char *name = getenv("NOTIFY_SOCKET");
+    return name ? unix_socket_connect_datagram(name) : -1;
+}
 
 notifier_t *notifier_new(void)
 {
     notifier_t *notifier = calloc(1, sizeof *notifier);
     if (!notifier)
         return NULL;
+    notifier->spare = connect_to_manager();
     list_init(&notifier->unsent);
     for (size_t kind = 0; kind < NEWS_KINDS; kind++)
         list_init(&notifier->news[kind].node);
@@ -49,14 +58,15 @@ notifier_t *notifier_new(void)
 
 void notifier_free(notifier_t *notifier)
 {
+    if (notifier && notifier->spare >= 0)
+        close(notifier->spare);
     free(notifier);
 }
 
 /* sd_notify waits while the manager's queue is full, which a socket connected to it can see beforehand. */
 static bool manager_is_behind(void)
 {
-    const char *name = getenv("NOTIFY_SOCKET");
-    struct pollfd probe = {.fd = name ? unix_socket_connect_datagram(name) : -1, .events = POLLOUT};
+    struct pollfd probe = {.fd = connect_to_manager(), .events = POLLOUT};
     if (probe.fd < 0)
         return false;
     bool is_behind = poll(&probe, 1, 0) <= 0;
@@ -70,11 +80,19 @@ static bool is_passing_failure(int result)
            result == -ENFILE;
 }
 
+static bool deliver(const notifier_t *notifier, const char *text)
+{
+    if (manager_is_behind())
+        return false;
+    return !is_passing_failure(sd_notify(0, text)) ||
+           send(notifier->spare, text, strlen(text), MSG_DONTWAIT | MSG_NOSIGNAL) >= 0;
+}
+
 bool notify_flush(notifier_t *notifier)
 {
     while (!list_is_empty(&notifier->unsent)) {
         news_t *news = container_of(notifier->unsent.next, news_t, node);
-        if (manager_is_behind() || is_passing_failure(sd_notify(0, news->text)))
+        if (!deliver(notifier, news->text))
             return false;
         list_remove(&news->node);
     }

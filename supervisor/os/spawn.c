@@ -316,6 +316,11 @@ pid_t spawn_start(spawner_t *spawner, const spawn_plan_t *launch, int *pidfd, pr
     if (result < 0) {
         free(attempt);
         errno = -result;
+        if (errno == EAGAIN)
+            return problem_from_errno(problem,
+                                      "cannot make a process for %s, because a limit on processes is reached "
+                                      "(TasksMax=, LimitNPROC= or kernel.pid_max)",
+                                      launch->program);
         return problem_from_errno(problem, "cannot make a process for %s", launch->program);
     }
     attempt_t *namesake = find(spawner, attempt->child.pid); /* a failure that nobody took */

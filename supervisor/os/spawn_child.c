@@ -136,6 +136,9 @@ void spawn_child_explain(const spawn_child_t *child, problem_t *cause)
     describe_step(child, &action);
     if (child->error == 0)
         problem_set(cause, "killed before it could execute %s", child->plan.program);
+    else if (child->error == ENOEXEC)
+        problem_set(cause, "cannot %.300s: %s; it is not a program for this machine, or is only half written",
+                    action.text, strerror(child->error));
     else
         problem_set(cause, "cannot %.440s: %s", action.text, strerror(child->error));
 }
