@@ -126,6 +126,8 @@ static int read_key(order_t *order, json_t *body, problem_t *problem)
     const bool is_valid = as_text && json_string_length(as_text) <= ALLOCATION_MAX_KEY;
     json_decref(as_text);
     order->wanted.fingerprint = order_fingerprint(body);
+    if (json_has_run_out_of_memory())
+        return problem_set(problem, "out of memory");
     return is_valid ? 0 : problem_set(problem, "Idempotency-Key must be at most %d bytes of UTF-8", ALLOCATION_MAX_KEY);
 }
 
