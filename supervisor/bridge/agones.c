@@ -198,31 +198,13 @@ static int set_port(const char *name, const listener_t *listener)
     return setenv(name, port, 1);
 }
 
-/* Libraries differ in which of the names they prefer, so one that is not set takes over what `other` excludes. */
-static int bypass_proxy(const char *name, const char *other)
-{
-    static const char loopback[] = "localhost,127.0.0.1,::1";
-    const char *hosts = getenv(getenv(name) ? name : other);
-    if (!hosts || !hosts[0])
-        return setenv(name, loopback, 1);
-    char *all;
-    if (strcmp(hosts, "*") == 0 || strstr(hosts, loopback))
-        return setenv(name, hosts, 0);
-    if (asprintf(&all, "%s,%s", hosts, loopback) < 0)
-        return -1;
-    const int result = setenv(name, all, 1);
-    free(all);
-    return result;
-}
-
 static int prepare(settings_t *settings, paddock_t *pd, problem_t *problem)
 {
-    (void)pd;
-    agones_memory_t *memory = mmap(NULL, sizeof *memory, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    const size_t seats = (size_t)paddock_slots(pd) * (size_t)paddock_seats(pd);
+    agones_memory_t *memory = mmap(NULL, sizeof *memory + seats * sizeof *memory->plain_holds, PROT_READ | PROT_WRITE,
+                                   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED || set_port("AGONES_SDK_HTTP_PORT", &settings->listeners[LISTENER_HTTP]) < 0 ||
-        set_port("AGONES_SDK_GRPC_PORT", &settings->listeners[LISTENER_GRPC]) < 0 ||
-        bypass_proxy("no_proxy", "NO_PROXY") < 0 || bypass_proxy("NO_PROXY", "no_proxy") < 0 ||
-        (getenv("no_grpc_proxy") && bypass_proxy("no_grpc_proxy", "no_proxy") < 0))
+        set_port("AGONES_SDK_GRPC_PORT", &settings->listeners[LISTENER_GRPC]) < 0)
         return problem_from_errno(problem, "cannot prepare the game's process");
     memory->created_unix_s = clock_unix_ms() / 1000;
     settings->prepared = memory;
@@ -230,7 +212,7 @@ static int prepare(settings_t *settings, paddock_t *pd, problem_t *problem)
     const listener_t *listener = &settings->listeners[LISTENER_HTTP];
     setsockopt(listener->ipv4, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(listener->ipv6, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    return 0;
+    return proxy_exempt_loopback(problem);
 }
 
 static void configure_http(http_server_options_t *options)

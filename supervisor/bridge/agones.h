@@ -53,6 +53,7 @@ typedef struct {
     bool pings_by_rest;
     char stamp[AGONES_STAMP_SIZE]; /* of the latest allocation that has been heard of */
     agones_match_t matches[PADDOCK_MAX_SLOTS];
+    uint64_t plain_holds[]; /* by slot and seat: the `connection` of a hold that is no backfill, or is one no longer */
 } agones_memory_t;
 
 typedef struct {
@@ -127,6 +128,7 @@ void agones_watch(agones_t *agones, agones_watcher_t *watcher); /* until list_re
 /* agones_watch.c, agones_grpc.c */
 http_handler_t agones_route_watch;
 int agones_serve_grpc(agones_t *agones, problem_t *problem);
+void agones_speak_grpc(agones_t *agones, struct bufferevent *socket); /* takes it over */
 
 /* agones_pingcore.c */
 http_handler_t pingcore_route_ended, pingcore_route_open, pingcore_route_close, pingcore_route_backfills,

@@ -208,13 +208,32 @@ static size_t times_among(const char *text, char *const *texts, size_t count)
     return times;
 }
 
-static void remove_others(agones_call_t *call, int list, const Agones__List *wanted)
+/* Values that stay keep their order. What is past the capacity is cut off. */
+static int set_values(agones_call_t *call, int list, const Agones__List *wanted)
 {
     size_t count;
     char **values = agones_read_list(call, list, &count);
     for (size_t i = 0; i < count; i++)
         if (!times_among(values[i], wanted->values, wanted->n_values))
             paddock_list_remove(call->agones->pd, list, values[i]);
+    int result = paddock_list_set_capacity(call->agones->pd, list, (int)wanted->capacity);
+    for (size_t i = 0; result >= 0 && i < wanted->n_values; i++)
+        result = add_value(call->agones->pd, list, wanted->values[i]);
+    return result == PADDOCK_ERROR_FULL ? 0 : result;
+}
+
+/* An update that is refused half way is undone. */
+static int update_list(agones_call_t *call, int list, const Agones__List *wanted, bool sets_capacity)
+{
+    Agones__List before = {.capacity = paddock_list_capacity(call->agones->pd, list)}, after = *wanted;
+    before.values = agones_read_list(call, list, &before.n_values);
+    after.capacity = sets_capacity ? wanted->capacity : before.capacity;
+    const int result = set_values(call, list, &after);
+    if (result < 0) {
+        paddock_list_set_capacity(call->agones->pd, list, 0);
+        set_values(call, list, &before);
+    }
+    return result;
 }
 
 /* Node's SDK sets a capacity with an empty mask. */
@@ -236,12 +255,10 @@ grpc_code_t agones_update_list(agones_call_t *call)
     const int list = find_list(call, wanted->name);
     if (list < 0)
         return GRPC_UNKNOWN;
-    if (sets_values)
-        remove_others(call, list, wanted);
-    int result = sets_capacity ? paddock_list_set_capacity(pd, list, (int)wanted->capacity) : 0;
-    for (size_t i = 0; sets_values && result >= 0 && i < wanted->n_values; i++)
-        result = add_value(pd, list, wanted->values[i]);
-    return finish_edit(call, list, result == PADDOCK_ERROR_FULL ? 0 : result);
+    return finish_edit(call, list,
+                       sets_values     ? update_list(call, list, wanted, sets_capacity)
+                       : sets_capacity ? paddock_list_set_capacity(pd, list, (int)wanted->capacity)
+                                       : 0);
 }
 
 /* ---- Player tracking: the list `players` has the ids, and the counter `players` their number and the capacity */

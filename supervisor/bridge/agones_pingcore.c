@@ -26,12 +26,45 @@ void pingcore_forget(agones_t *agones, const char *field, const char *value)
             json_array_remove(agones->backfills, i);
 }
 
+static uint64_t *plain_hold_of(const agones_t *agones, const paddock_admission_t *held)
+{
+    return &agones->memory->plain_holds[held->slot * paddock_seats(agones->pd) + held->seat];
+}
+
+/* A new worker hears of every hold again, and must not take one from before the match was opened for a backfill. */
+static bool is_backfill(const agones_t *agones, const paddock_event_t *event)
+{
+    paddock_admission_t held;
+    if (event->type != PADDOCK_EVENT_SEAT_HELD ||
+        paddock_seat(agones->pd, event->slot, event->seat, &held) != PADDOCK_SEAT_HELD)
+        return false;
+    if (!agones->memory->matches[event->slot].is_joinable)
+        *plain_hold_of(agones, &held) = held.connection;
+    return *plain_hold_of(agones, &held) != held.connection;
+}
+
+/* Seats are numbered through all slots. Any player will do if `player` is NULL. */
+static bool read_hold(const paddock_t *pd, int number, const char *player, paddock_admission_t *held)
+{
+    return paddock_seat(pd, number / paddock_seats(pd), number % paddock_seats(pd), held) == PADDOCK_SEAT_HELD &&
+           held->expires_in_ms && (!player || strcmp(player, held->player) == 0);
+}
+
+static void end_backfill(agones_t *agones, const char *player)
+{
+    paddock_admission_t held;
+    for (int number = 0; number < paddock_slots(agones->pd) * paddock_seats(agones->pd); number++)
+        if (read_hold(agones->pd, number, player, &held))
+            *plain_hold_of(agones, &held) = held.connection;
+    pingcore_forget(agones, "allocationId", player);
+}
+
 void pingcore_hear(agones_t *agones, const paddock_event_t *event)
 {
     if (event->seat < 0)
         return;
     pingcore_forget(agones, "allocationId", event->player);
-    if (event->type != PADDOCK_EVENT_SEAT_HELD || !agones->memory->matches[event->slot].is_joinable)
+    if (!is_backfill(agones, event))
         return;
     if (json_array_size(agones->backfills) >= (size_t)paddock_slots(agones->pd) * (size_t)paddock_seats(agones->pd))
         json_array_remove(agones->backfills, 0);
@@ -52,7 +85,7 @@ void pingcore_route_ended(http_request_t *request, void *bridge)
     if (slot >= 0)
         agones_end_match(agones, slot);
     else
-        pingcore_forget(agones, "allocationId", id);
+        end_backfill(agones, id);
     agones_publish(agones);
     http_reply_json(request, 200, json_object());
 }
@@ -104,12 +137,10 @@ static json_int_t expiry_of(const json_t *reservation)
 static json_t *read_reservations(const paddock_t *pd, const char *player)
 {
     json_t *all = json_array();
-    const int seats = paddock_seats(pd);
     const int64_t now_unix_ms = clock_unix_ms();
-    for (int number = 0; number < paddock_slots(pd) * seats; number++) {
+    for (int number = 0; number < paddock_slots(pd) * paddock_seats(pd); number++) {
         paddock_admission_t held;
-        if (paddock_seat(pd, number / seats, number % seats, &held) != PADDOCK_SEAT_HELD || !held.expires_in_ms ||
-            (player && strcmp(player, held.player) != 0))
+        if (!read_hold(pd, number, player, &held))
             continue;
         const int64_t left_ms = held.expires_in_ms < 0 ? INT32_MAX : held.expires_in_ms;
         json_t *one = json_pack("{s:s, s:s, s:i, s:[s], s:n, s:I, s:s, s:n}", "reservationId", held.player, "serverId",

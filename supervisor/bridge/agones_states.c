@@ -102,7 +102,7 @@ static void become_ready(agones_t *agones)
     agones->memory->wish = WISH_NONE;
     for (int slot = 0; slot < paddock_slots(agones->pd); slot++) {
         const agones_match_t *match = &agones->memory->matches[slot];
-        if (is_running(match) && match->is_seen)
+        if (is_running(match) && (match->is_seen || match->is_released))
             agones_end_match(agones, slot);
         else if (is_running(match))
             bridge_say("Ready leaves allocation %s running, since the game has not read or watched it", match->id);

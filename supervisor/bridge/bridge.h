@@ -93,6 +93,9 @@ bool guard_is_own_user(int connected_fd);
 http_scope_t guard_authorize(const http_request_t *request, void *bridge);
 void guard_refuse(http_request_t *request, void *bridge);
 
+/* proxy.c: in the launcher. */
+int proxy_exempt_loopback(problem_t *problem);
+
 /* admission.c: the routes that every bridge has. */
 extern const http_route_t admission_routes[];
 extern const size_t admission_route_count;

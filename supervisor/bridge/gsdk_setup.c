@@ -2,6 +2,7 @@
 #include "bridge/gsdk.h"
 
 #include "base/text.h"
+#include "http/json.h"
 
 #include <dirent.h>
 #include <fnmatch.h>
@@ -94,7 +95,7 @@ static json_t *describe(const settings_t *settings, const paddock_t *pd, const p
     json_t *by_name = json_object(), *list = json_array();
     for (int number = 0; paddock_port_name(pd, number); number++)
         add_port(by_name, list, paddock_port_name(pd, number), paddock_port(pd, paddock_port_name(pd, number)));
-    if (json_array_size(list) && !json_object_get(by_name, "gameport"))
+    if (json_array_size(list) && !json_get_any_case(by_name, "gameport")) /* Unreal, Unity and C# ignore case */
         add_port(by_name, list, "gameport", paddock_port(pd, NULL));
     const char *address = paddock_address(pd);
     json_t *connection = json_pack("{s:s, s:s, s:s, s:o}", "publicIpV4Adress", address, "publicIpV4Address", address,
@@ -142,25 +143,10 @@ static void set_variables(const settings_t *settings, const paddock_t *pd, const
         setenv(key, json_string_value(value), false);
 }
 
-/* Otherwise heartbeats would go to the game's proxy. Programs read either spelling, or both. */
-static int exempt_loopback(problem_t *problem)
-{
-    const char *before = getenv("no_proxy");
-    before = before ? before : getenv("NO_PROXY");
-    if (text_equal(before, "*"))
-        return 0;
-    char *after;
-    if (asprintf(&after, "%s%s127.0.0.1", before ? before : "", before && before[0] ? "," : "") < 0)
-        return problem_set(problem, "out of memory");
-    const bool is_set = setenv("no_proxy", after, true) == 0 && setenv("NO_PROXY", after, true) == 0;
-    free(after);
-    return is_set ? 0 : problem_set(problem, "out of memory");
-}
-
 int gsdk_set_up(const settings_t *settings, paddock_t *pd, problem_t *problem)
 {
     paths_t paths;
-    if (make_folders(&paths, problem) < 0 || exempt_loopback(problem) < 0)
+    if (make_folders(&paths, problem) < 0 || proxy_exempt_loopback(problem) < 0)
         return -1;
     prune_logs(paths.logs);
     json_t *labels = read_labels(pd), *config = describe(settings, pd, &paths, labels);

@@ -99,6 +99,8 @@ static int serve_http(bridge_t *bridge, problem_t *problem)
         .max_body_bytes = MAX_BODY_BYTES,
         .max_connections = MAX_CONNECTIONS,
         .idle_ms = IDLE_MS,
+        .idle_give_way = true, /* or a game that leaks connections would lose its heartbeat, and its match */
+        .ignores_unknown_query = true,
         .authorize = guard_authorize,
         .refuse = guard_refuse,
         .guard = bridge,

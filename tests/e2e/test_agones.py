@@ -201,6 +201,27 @@ def test_a_release_shows_and_the_slot_is_the_games_to_give_back(supervisor, star
     supervisor.wait_state(sdk.server, "ready")
 
 
+def test_ready_gives_back_a_released_slot_that_the_game_never_saw(supervisor, start):
+    sdk = start()
+    supervisor.release(supervisor.allocate("arena"))
+    supervisor.wait_until(lambda: sdk.ok("POST", "/ready") == {} and supervisor.server(sdk.server)["state"] == "ready")
+
+
+def test_a_game_that_leaks_connections_is_still_heard_and_keeps_its_watch(supervisor, start):
+    sdk = start()
+    watch = sdk.watch()
+
+    def ping_and_leak():
+        connection = sdk.dial(sdk.port)
+        connection.sendall(b"POST /health HTTP/1.1\r\nHost: localhost\r\nContent-Length: 0\r\n\r\n")
+        return b" 200 " in connection.recv(4096)
+
+    for _ in range(100):
+        supervisor.wait_until(ping_and_leak, "a ping to be taken")
+    supervisor.allocate("arena")
+    first_in("Allocated", watch)
+
+
 def test_a_game_that_stops_pinging_is_stopped_even_under_a_new_worker(supervisor, start):
     sdk = start(timeouts={"heartbeat": "1s"})
     holds_for(1.3, lambda: sdk.ok("POST", "/health") == {})
@@ -257,6 +278,13 @@ def test_lists(start):
     assert sdk.ok("PATCH", NAMES, unreal)["values"] == ["ann", "cy", "di", "ed"]
     assert sdk.ok("PATCH", f"{NAMES}?updateMask=capacity", {"capacity": "2", "values": []})["values"] == ["ann", "cy"]
     assert sdk.ok("PATCH", NAMES, {"values": []}) == {"name": "names", "capacity": "2", "values": []}
+
+
+def test_a_refused_list_update_changes_nothing(start):
+    sdk = start(lists={"names": 3})
+    before = sdk.ok("PATCH", NAMES, {"values": ["ann", "bob", "cy"]})
+    assert "label_space" in sdk.refused("PATCH", NAMES, {"capacity": 2, "values": ["cy", "x" * 100_000]})[2]
+    assert sdk.ok("GET", NAMES) == before
 
 
 def test_player_tracking(supervisor, start):
@@ -376,9 +404,13 @@ def test_pingcores_sessions_backfills_and_reservations(supervisor, start):
     assert sdk.annotations()["pingcore.io/backfill-id"] == "bob"
     assert json.loads(sdk.annotations()["pingcore.io/backfill-context"]) == entry["context"]
     assert len(sdk.ok("GET", "/pingcore/reservations")["reservations"]) == 2
+    restart_worker(supervisor, sdk)
+    assert [entry["allocationId"] for entry in sdk.ok("GET", "/v1/backfills")["backfills"]] == ["bob"]
     sdk.ok("DELETE", f"{session}/joinable")
     assert backfill("cy").status == 429
     sdk.ok("POST", "/v1/sessions/bob/ended")
+    assert sdk.ok("GET", "/v1/backfills") == {"backfills": []}
+    restart_worker(supervisor, sdk)
     assert sdk.ok("GET", "/v1/backfills") == {"backfills": []} and sdk.state() == "Allocated"
     sdk.ok("POST", f"{session}/ended")
     assert sdk.state() == "Ready"

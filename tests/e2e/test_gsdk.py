@@ -110,9 +110,14 @@ def test_the_config_file_and_the_environment(supervisor):
             {"name": name, "serverListeningPort": port, "clientConnectionPort": port} for name, port in ports.items()]}}
     assert environment.items() >= {
         "PF_TITLE_ID": "AB12", "PF_BUILD_ID": "build-7", "PF_REGION": "eu", "PF_VM_ID": "fra-1", "mode": "düel",
-        "KEPT": "env", "PF_PUBLIC_IPV4_ADDRESS": "192.0.2.7", "no_proxy": "example.org,127.0.0.1"}.items()
+        "KEPT": "env", "PF_PUBLIC_IPV4_ADDRESS": "192.0.2.7",
+        "no_proxy": "example.org,localhost,127.0.0.1,::1"}.items()
     for name in ["PF_SERVER_DUMP_DIRECTORY", "PF_SHARED_CONTENT_FOLDER", "CERTIFICATE_FOLDER"]:
         assert Path(environment[name]).is_dir()
+
+
+def test_a_gameport_in_another_case_is_not_hidden_by_the_first_port(new_caller):
+    assert list(new_caller(ports=["query", "gamePort"]).config["gamePorts"]) == ["query", "gamePort"]
 
 
 def test_only_the_sdks_old_logs_are_removed(supervisor):
