@@ -11,23 +11,26 @@ LINK = $(CC) $(SANITIZERS) $(CFLAGS) $(LDFLAGS) -Wl,--as-needed
 LIBRARIES := -levent_openssl -lssl -lcrypto -levent_extra -levent_core -ljansson -lyaml -lsystemd -lwslay -lnettle
 LIBRARIES += -lsqlite3 -lhiredis
 
-# Each part is one archive. USES_part names the parts that it may include, most dependent first.
-PARTS := base shm yaml core config os http api daemon cli bridge gate
-USES_shm := base
-USES_yaml := base
-USES_core := base
-USES_config := core http yaml base
-USES_os := base
-USES_http := base
-USES_api := core http base
-USES_daemon := api config core http os yaml shm base
-USES_cli := daemon $(USES_daemon)
-USES_bridge := http base
+# Each part is one archive. USES_part names all that it may include, which `make lint-layers` checks. A part uses only
+# sdk and parts that follow it in PARTS, which is therefore the order of linking.
+PARTS := cli bridge gate daemon api view config http os core yaml shm base
+USES_cli := daemon view config http os base sdk
+USES_bridge := http base sdk
 USES_gate := http os yaml base
+USES_daemon := api view config http os core shm base
+USES_api := view http core base sdk
+USES_view := http sdk
+USES_config := http core yaml base
+USES_http := base
+USES_os := base
+USES_core := base
+USES_yaml := base
+USES_shm := base sdk
 
 folder = $(if $(filter shm,$1),shm,supervisor/$1)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $1/*.c))
-archives = $(foreach part,$1 $(USES_$1),$(BUILD)/lib/$(part).a)
+reached = $1 $(foreach part,$(USES_$1),$(call reached,$(part)))
+archives = $(patsubst %,$(BUILD)/lib/%.a,$(filter $(call reached,$1),$(PARTS)))
 
 PROGRAMS := $(BUILD)/paddock $(BUILD)/paddock-bridge $(BUILD)/paddock-gate
 EXAMPLES := $(patsubst sdk/examples/%.c,$(BUILD)/examples/%,$(wildcard sdk/examples/*.c))

@@ -1,10 +1,10 @@
 /* The capacity report, /v1/capacity and /healthz */
 #include "api/capacity.h"
 
-#include "api/describe.h"
 #include "api/routes.h"
 #include "base/clock.h"
 #include "http/json.h"
+#include "view/describe.h"
 
 #define revision_of(node) container_of(node, revision_t, in_fleet)
 

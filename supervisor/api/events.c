@@ -1,9 +1,9 @@
 /* /v1/events */
 #include "api/events.h"
 
-#include "api/event_json.h"
 #include "api/query.h"
 #include "api/routes.h"
+#include "view/event_json.h"
 
 #include <event2/buffer.h>
 #include <event2/event.h>

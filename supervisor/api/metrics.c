@@ -1,11 +1,11 @@
 /* /metrics. Its gauges come from the capacity report, so the two cannot disagree. No label names a server or an
  * allocation, which would make new series without end. */
 #include "api/capacity.h"
-#include "api/describe.h"
 #include "api/events.h"
 #include "api/exposition.h"
 #include "api/routes.h"
 #include "base/text.h"
+#include "view/describe.h"
 
 #include <event2/buffer.h>
 
@@ -215,7 +215,7 @@ static void write_upstreams(exposition_t *out, const api_t *api)
     for (uint32_t number = 0; api->services->upstream_row(api->context, number, &row); number++) {
         char entry[12];
         snprintf(entry, sizeof entry, "%u", number);
-        expose_sample(out, LABELS("kind", status_upstream_kind(&row), "origin", row.origin, "entry", entry),
+        expose_sample(out, LABELS("kind", describe_upstream_kind(&row), "origin", row.origin, "entry", entry),
                       row.failures);
     }
 }

@@ -88,7 +88,7 @@ static void check_fleets(doctor_t *doctor)
         snprintf(mend, sizeof mend, "remove that cause; 'paddock status %s' has the details", fleet->name);
         bool serves = fleet->ready || fleet->allocated || fleet->reserved;
         doctor_report(doctor, "fleet", serves ? FINDING_WARNING : FINDING_FAULT, mend, "%s is %s: %s", fleet->name,
-                      status_fleet_state(fleet), fleet->problem);
+                      describe_fleet_state(fleet), fleet->problem);
     }
 }
 

@@ -1,8 +1,8 @@
 #include <inttypes.h>
 
-#include "api/event_json.h"
 #include "cli/locate.h"
 #include "cli/output.h"
+#include "view/event_json.h"
 
 static int print_text(const paddock_board_event_t *event)
 {

@@ -1,9 +1,9 @@
 /* The two forms of `paddock status`. Each returns an exit status. */
 #pragma once
 
-#include "api/describe.h"
 #include "base/duration.h"
 #include "cli/snapshot.h"
+#include "view/describe.h"
 
 /* CPU and memory cost a read of /proc or a cgroup for each server, so a long list has them only if `wants_usage`. */
 int status_print_text(const snapshot_t *snapshot, bool wants_usage, int64_t now_unix_ms, FILE *stream);

@@ -90,7 +90,7 @@ static int print_fleets(const snapshot_t *snapshot, FILE *stream)
         const paddock_board_fleet_t *fleet = &snapshot->fleets[i];
         table_text(&table, fleet->name);
         table_text(&table, fleet->version);
-        table_text(&table, status_fleet_state(fleet));
+        table_text(&table, describe_fleet_state(fleet));
         table_format(&table, "%u", fleet->wanted);
         table_format(&table, "%u", fleet->starting);
         table_format(&table, "%u", fleet->ready);

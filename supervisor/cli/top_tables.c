@@ -94,7 +94,7 @@ static void fill_fleet_row(const void *context, size_t row, screen_cell_t *cells
 {
     const top_model_t *model = context;
     const paddock_board_fleet_t *fleet = &model->snapshot.fleets[row];
-    const char *state = status_fleet_state(fleet);
+    const char *state = describe_fleet_state(fleet);
     ink_t ink = strcmp(state, "running") == 0 ? INK_GOOD : INK_WARNING;
     screen_set(&cells[FLEET_NAME], INK_STRONG, "%s", fleet->name);
     screen_set(&cells[FLEET_VERSION], INK_PLAIN, "%s", fleet->version);

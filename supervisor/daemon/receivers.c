@@ -3,11 +3,11 @@
 
 #include "api/capacity.h"
 #include "api/courier.h"
-#include "api/describe.h"
 #include "api/link.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "view/describe.h"
 
 enum {
     GOODBYE_MS = 1000,
@@ -77,9 +77,9 @@ static void announce_change(const receiver_t *receiver, const courier_result_t *
     receiver->daemon->status_is_stale = true;
     if (result->succeeded)
         announce_host(receiver->daemon, "upstream_recovered", false, "%s %s takes messages again",
-                      status_upstream_kind(row), row->origin);
+                      describe_upstream_kind(row), row->origin);
     else if (!row->failures)
-        announce_host(receiver->daemon, "upstream_failed", true, "%s %s: %s", status_upstream_kind(row), row->origin,
+        announce_host(receiver->daemon, "upstream_failed", true, "%s %s: %s", describe_upstream_kind(row), row->origin,
                       result->problem);
 }
 
@@ -255,7 +255,7 @@ void receivers_describe_trouble(const daemon_t *daemon, char *text, size_t size)
     for (uint32_t i = 0; daemon->receivers && i < daemon->receivers->count && !text[0]; i++) {
         const paddock_board_upstream_t *row = &daemon->receivers->items[i]->row;
         if (row->failures)
-            snprintf(text, size, "%s %s: %s", status_upstream_kind(row), row->origin, row->problem);
+            snprintf(text, size, "%s %s: %s", describe_upstream_kind(row), row->origin, row->problem);
     }
 }
 

@@ -1,8 +1,8 @@
 /* A webhook's next message. The board's event ring is the queue: bounded, shared by all, and kept over a restart. */
 #include "daemon/parts.h"
 
-#include "api/event_json.h"
 #include "http/json.h"
+#include "view/event_json.h"
 
 enum {
     BATCH_EVENTS = 256

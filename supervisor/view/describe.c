@@ -1,4 +1,4 @@
-#include "api/describe.h"
+#include "view/describe.h"
 
 #include "http/json.h"
 
@@ -15,7 +15,7 @@ json_t *describe_host(const paddock_board_host_t *host)
                           {"config_refused", json_boolean(host->config_refused)});
 }
 
-const char *status_fleet_state(const paddock_board_fleet_t *fleet)
+const char *describe_fleet_state(const paddock_board_fleet_t *fleet)
 {
     if (fleet->flags & PADDOCK_FLEET_REMOVED)
         return "removed";
@@ -32,7 +32,7 @@ json_t *describe_fleet(const paddock_board_fleet_t *fleet)
 {
     return JSON_OBJECT_OF(
         {"name", json_printable(fleet->name)}, {"version", json_printable(fleet->version)},
-        {"revision", json_integer(fleet->revision)}, {"state", json_string(status_fleet_state(fleet))},
+        {"revision", json_integer(fleet->revision)}, {"state", json_string(describe_fleet_state(fleet))},
         {"persistent", json_boolean(fleet->flags & PADDOCK_FLEET_PERSISTENT)}, {"wanted", json_integer(fleet->wanted)},
         {"starting", json_integer(fleet->starting)}, {"ready", json_integer(fleet->ready)},
         {"allocated", json_integer(fleet->allocated)}, {"reserved", json_integer(fleet->reserved)},
@@ -46,12 +46,12 @@ json_t *describe_fleet(const paddock_board_fleet_t *fleet)
         {"failed_server", json_optional_text(fleet->failed_server)});
 }
 
-const char *status_upstream_kind(const paddock_board_upstream_t *upstream)
+const char *describe_upstream_kind(const paddock_board_upstream_t *upstream)
 {
     return upstream->kind == PADDOCK_UPSTREAM_WEBHOOK ? "webhook" : "upstream";
 }
 
-const char *status_upstream_state(const paddock_board_upstream_t *upstream)
+static const char *describe_upstream_state(const paddock_board_upstream_t *upstream)
 {
     if (upstream->failures)
         return "failing";
@@ -61,8 +61,8 @@ const char *status_upstream_state(const paddock_board_upstream_t *upstream)
 json_t *describe_upstream(const paddock_board_upstream_t *upstream)
 {
     return JSON_OBJECT_OF(
-        {"kind", json_string(status_upstream_kind(upstream))}, {"origin", json_printable(upstream->origin)},
-        {"state", json_string(status_upstream_state(upstream))}, {"problem", json_optional_text(upstream->problem)},
+        {"kind", json_string(describe_upstream_kind(upstream))}, {"origin", json_printable(upstream->origin)},
+        {"state", json_string(describe_upstream_state(upstream))}, {"problem", json_optional_text(upstream->problem)},
         {"failures", json_integer(upstream->failures)},
         {"delivered_unix_ms", json_optional_integer(upstream->delivered_unix_ms)},
         {"retry_at_unix_ms", json_optional_integer(upstream->retry_at_unix_ms)},

@@ -1,8 +1,8 @@
-#include "api/event_json.h"
-
-#include "http/json.h"
+#include "view/event_json.h"
 
 #include <time.h>
+
+#include "http/json.h"
 
 event_time_t event_format_time(int64_t unix_ms, bool utc)
 {

@@ -10,6 +10,6 @@ json_t *describe_host(const paddock_board_host_t *host);
 json_t *describe_fleet(const paddock_board_fleet_t *fleet);
 json_t *describe_upstream(const paddock_board_upstream_t *upstream);
 
-const char *status_fleet_state(const paddock_board_fleet_t *fleet);
-const char *status_upstream_kind(const paddock_board_upstream_t *upstream);
-const char *status_upstream_state(const paddock_board_upstream_t *upstream);
+/* One word each. */
+const char *describe_fleet_state(const paddock_board_fleet_t *fleet);
+const char *describe_upstream_kind(const paddock_board_upstream_t *upstream);
