@@ -24,7 +24,7 @@ typedef struct {
     const char *fleet, *server, *allocation, *event;
 } log_fields_t;
 
-/* Set it to get debug lines. While it is false, log_debug does not evaluate its arguments. */
+/* Set it to get debug lines. */
 extern bool log_debug_enabled;
 
 /* `fields` may be NULL. */
@@ -34,7 +34,6 @@ __attribute__((format(printf, 3, 4))) void log_with(log_level_t level, const log
 #define log_error(...) log_with(LOG_LEVEL_ERROR, NULL, __VA_ARGS__)
 #define log_warning(...) log_with(LOG_LEVEL_WARNING, NULL, __VA_ARGS__)
 #define log_info(...) log_with(LOG_LEVEL_INFO, NULL, __VA_ARGS__)
-#define log_debug(...) (log_debug_enabled ? log_with(LOG_LEVEL_DEBUG, NULL, __VA_ARGS__) : (void)0)
 
 /* Writes what the reader now takes; call it from a timer. True when nothing is left, which costs no system call. */
 bool log_flush(void);
@@ -45,6 +44,7 @@ void log_hold(bool held);
 /* Before an exit or an exec: waits at most this long for the backlog to go. */
 void log_drain(int timeout_ms);
 
+/* For tests: a sink that is broken cannot be told of its losses. */
 uint64_t log_dropped_lines(void);
 
 /* Writes one record of at most LOG_RECORD_MAX_BYTES and returns its length. All text is printable already. */

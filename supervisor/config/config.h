@@ -17,8 +17,7 @@ enum {
 typedef struct {
     const char *path; /* absolute */
     const char *name;
-    const char *address; /* IPv4, IPv6 without brackets, or a host name; never looked up */
-    bool address_is_default;
+    const char *address;  /* IPv4, IPv6 without brackets, or a host name; never looked up */
     const char *region;   /* "" when not set */
     const char *log_dir;  /* absolute, or NULL when not set */
     const char *data_dir; /* likewise */

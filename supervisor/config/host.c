@@ -34,7 +34,6 @@ static bool read_address(reader_t *reader, const field_t *field, const node_t *v
     if (is_number && memcmp(&number, &any, sizeof any) == 0)
         return reader_expected(reader, field, value, "an address that players can connect to");
     config->address = address;
-    config->address_is_default = false;
     return true;
 }
 
@@ -97,7 +96,6 @@ void host_fill_defaults(reader_t *reader, const node_t *root)
     const char *name = remember(loader, "host.name", machine);
     config->name = name ? name : "localhost";
     config->address = "127.0.0.1";
-    config->address_is_default = true;
     config->region = "";
 
     const char *user = remember(loader, "host.user", getenv("PADDOCK_GAME_USER"));

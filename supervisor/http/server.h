@@ -151,7 +151,5 @@ int http_stream_write(http_request_t *request, const void *bytes, size_t length)
 /* The bytes that the socket has not taken yet. */
 size_t http_stream_queued(const http_request_t *request);
 
-/* `end` closes once what is queued has been written, and `abort` drops it. After either, `gone` does not run and the
- * request must not be used. */
-void http_stream_end(http_request_t *request);
+/* Closes at once and drops what is queued. `gone` does not run, and the request must not be used afterwards. */
 void http_stream_abort(http_request_t *request);

@@ -41,16 +41,6 @@ size_t http_stream_queued(const http_request_t *request)
     return evbuffer_get_length(bufferevent_get_output(connection_of(request)->stream));
 }
 
-void http_stream_end(http_request_t *request)
-{
-    struct evhttp_request *raw = request->raw;
-    request->raw = NULL;
-    request->gone.function = NULL;
-    if (!request->in_handler)
-        request_release(request);
-    evhttp_send_reply_end(raw); /* last, as it may close the connection */
-}
-
 void http_stream_abort(http_request_t *request)
 {
     request->gone.function = NULL;

@@ -37,5 +37,5 @@ void log_limits_watch(log_limits_t *limits, const char *fleet, const char *serve
  * monotonic. Do not call it until adoption is over. Failures go to the log. */
 int log_limits_tend(log_limits_t *limits, int64_t now_ms);
 
-/* The disk use of all logs, as last seen. */
+/* For tests: the disk use of all logs, as last seen. */
 uint64_t log_limits_total_bytes(const log_limits_t *limits);

@@ -165,18 +165,6 @@ int runtime_dir_keep_across_exec(runtime_dir_t *dir, bool keep, problem_t *probl
     return 0;
 }
 
-int runtime_dir_read_link(const runtime_dir_t *dir, const char *name, char *target, size_t size, problem_t *problem)
-{
-    ssize_t length = readlinkat(dir->folder, name, target, size);
-    if (length >= 0 && (size_t)length < size) {
-        target[length] = '\0';
-        return 0;
-    }
-    if (length >= 0)
-        errno = ENAMETOOLONG;
-    return problem_from_errno(problem, "cannot read the link %s/%s", dir->path, name);
-}
-
 int runtime_dir_replace_link(const runtime_dir_t *dir, const char *name, const char *target, problem_t *problem)
 {
     char draft[NAME_MAX + 2];

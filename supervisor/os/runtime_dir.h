@@ -29,9 +29,6 @@ const char *runtime_dir_path(const runtime_dir_t *dir);
  * socket from socket activation, which must still be open. With false, undoes that after a failed exec. */
 int runtime_dir_keep_across_exec(runtime_dir_t *dir, bool keep, problem_t *problem);
 
-/* -ENOENT when there is no such link. */
-int runtime_dir_read_link(const runtime_dir_t *dir, const char *name, char *target, size_t size, problem_t *problem);
-
 /* Readers see the old target or the new one, never none. */
 int runtime_dir_replace_link(const runtime_dir_t *dir, const char *name, const char *target, problem_t *problem);
 

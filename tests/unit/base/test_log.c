@@ -79,15 +79,14 @@ static void a_long_message_is_cut(void **state)
     assert_int_equal(strlen(receive()), STAMP_BYTES + LOG_MESSAGE_MAX_BYTES + 1);
 }
 
-static void debug_lines_cost_nothing_until_asked_for(void **state)
+static void debug_lines_come_only_when_asked_for(void **state)
 {
     (void)state;
-    int evaluated = 0;
-    log_debug("%d", ++evaluated);
+    log_with(LOG_LEVEL_DEBUG, NULL, "unwanted");
     log_debug_enabled = true;
-    log_debug("%d", ++evaluated);
+    log_with(LOG_LEVEL_DEBUG, NULL, "wanted");
     log_debug_enabled = false;
-    assert_string_equal(receive() + STAMP_BYTES, "debug: 1\n");
+    assert_string_equal(receive() + STAMP_BYTES, "debug: wanted\n");
 }
 
 static void a_stalled_reader_gets_the_oldest_lines_and_a_count_of_the_rest(void **state)
@@ -182,7 +181,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         test_with(pipe, a_line_has_its_time_and_level_and_stays_text),
         test_with(pipe, a_long_message_is_cut),
-        test_with(pipe, debug_lines_cost_nothing_until_asked_for),
+        test_with(pipe, debug_lines_come_only_when_asked_for),
         test_with(pipe, a_stalled_reader_gets_the_oldest_lines_and_a_count_of_the_rest),
         test_with(socket, a_stalled_reader_gets_the_oldest_lines_and_a_count_of_the_rest),
         test_with(terminal, a_stalled_reader_gets_the_oldest_lines_and_a_count_of_the_rest),

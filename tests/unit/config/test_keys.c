@@ -14,7 +14,6 @@ static void the_host_has_its_defaults(void **state)
     assert_string_equal(config->path, in_folder("@/p.yaml"));
     assert_true(config->name[0]);
     assert_string_equal(config->address, "127.0.0.1");
-    assert_true(config->address_is_default);
     assert_string_equal(config->region, "");
     assert_null(config->log_dir);
     assert_int_equal(config->host.first_port, 7000);
@@ -36,7 +35,6 @@ static void every_host_key_is_read(void **state)
                                   "fleets:\n");
     assert_string_equal(config->name, "fra-12");
     assert_string_equal(config->address, "2001:db8::7");
-    assert_false(config->address_is_default);
     assert_string_equal(config->region, "no");
     assert_int_equal(config->host.last_port, 9001);
     assert_string_equal(config->log_dir, in_folder("@/logs"));
