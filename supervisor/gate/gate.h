@@ -30,7 +30,7 @@ typedef struct {
     struct errands *errands;
 } gate_t;
 
-/* Any function may be NULL. Parts start in the order of the table in main.c. They stop in reverse, after the HTTP
+/* Any function may be NULL. Parts start in the order of the table in parts.c. They stop in reverse, after the HTTP
  * server has closed and the store has answered all that was outstanding with STORE_DOWN. */
 typedef struct {
     const http_route_t *routes; /* HTTP_SCOPE_FULL is for backends; a player's route is open, and calls with_player */

@@ -4,43 +4,11 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "gate/accounts.h"
-#include "gate/backends.h"
-#include "gate/catalog.h"
-#include "gate/errands.h"
-#include "gate/front.h"
-#include "gate/hosts.h"
-#include "gate/lobbies.h"
-#include "gate/matchmaker.h"
-#include "gate/play.h"
-#include "gate/seating.h"
 #include "gate/service.h"
-#include "gate/streams.h"
 
 enum {
     EXIT_USAGE = 2
 };
-
-/* clang-format off */
-static const gate_part_t *const parts[] = {
-    &front_part,
-    &accounts_part,
-    &streams_part,
-    &sign_in_part,
-    &characters_part,
-    &players_part,
-    &hosts_part,
-    &seating_part,
-    &errands_part,
-    &matchmaker_part,
-    &searches_part,
-    &lobbies_part,
-    &play_part,
-    &backends_part,
-    &catalog_part,
-    NULL,
-};
-/* clang-format on */
 
 static const char HELP[] = "Usage: paddock-gate -c FILE [--check]\n"
                            "\n"
@@ -96,5 +64,5 @@ int main(int argc, char **argv)
         return check(path);
     signal(SIGPIPE, SIG_IGN);
     umask(S_IRWXG | S_IRWXO); /* the store holds the keys */
-    return service_run(path, parts) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    return service_run(path, gate_parts) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -6,5 +6,7 @@
 /* NULL, having logged every problem, if the file is refused. */
 gate_config_t *service_load(const char *path);
 
+extern const gate_part_t *const gate_parts[];
+
 /* Runs `parts`, which ends with NULL, until it is told to stop. */
 int service_run(const char *path, const gate_part_t *const *parts);
