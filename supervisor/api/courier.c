@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "http/timer.h"
 
 struct courier {
     courier_options_t options;
@@ -34,7 +35,7 @@ static void schedule(courier_t *courier)
     const int64_t due_ms = courier->has_news ? courier->not_before_ms : courier->sent_ms + courier->options.every_ms;
     const int64_t now_ms = clock_monotonic_ms();
     const int64_t delay_ms = due_ms > now_ms && !courier->is_finishing ? due_ms - now_ms : 0;
-    evtimer_add(courier->timer, (&(struct timeval){delay_ms / 1000, delay_ms % 1000 * 1000}));
+    timer_start(courier->timer, delay_ms);
 }
 
 static void on_delivery(void *context, const delivery_t *delivery)

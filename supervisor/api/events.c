@@ -5,6 +5,7 @@
 #include "api/routes.h"
 #include "view/event_json.h"
 
+#include "http/timer.h"
 #include <event2/buffer.h>
 #include <event2/event.h>
 #include <inttypes.h>
@@ -49,11 +50,6 @@ typedef enum {
     READER_BEHIND,
     READER_FAILED,
 } progress_t;
-
-static void start_timer(struct event *timer, int ms)
-{
-    event_add(timer, &(struct timeval){ms / 1000, ms % 1000 * 1000});
-}
 
 /* ---- Ids: HISTORY-SEQUENCE, because sequences start again once a host has been stopped */
 
@@ -174,7 +170,7 @@ void event_streams_wake(event_streams_t *streams)
     if (!streams || !streams->count.readers || streams->is_due)
         return;
     streams->is_due = true;
-    start_timer(streams->send_timer, GATHER_MS);
+    timer_start(streams->send_timer, GATHER_MS);
 }
 
 void event_streams_flush(event_streams_t *streams)
@@ -192,7 +188,7 @@ void event_streams_flush(event_streams_t *streams)
     if (most_urgent == READER_BEHIND)
         event_streams_wake(streams);
     else if (most_urgent == READER_BLOCKED)
-        start_timer(streams->send_timer, RECHECK_MS);
+        timer_start(streams->send_timer, RECHECK_MS);
 }
 
 static void on_send_timer(evutil_socket_t fd, short what, void *context)
@@ -274,7 +270,7 @@ void route_events(http_request_t *request, void *context)
     *reader = (reader_t){.streams = streams, .request = request};
     list_append(&streams->readers, &reader->in_streams);
     if (streams->count.readers++ == 0)
-        start_timer(streams->keep_alive_timer, KEEP_ALIVE_MS);
+        timer_start(streams->keep_alive_timer, KEEP_ALIVE_MS);
     if (greet(reader, &ring, &place))
         event_streams_wake(streams);
     else

@@ -14,6 +14,7 @@
 #include "http/link.h"
 #include "http/lookup.h"
 #include "http/relay.h"
+#include "http/timer.h"
 #include "http/tls.h"
 #include "http/websocket.h"
 
@@ -261,7 +262,7 @@ static void send_report(transport_t *transport, json_t *report, delivery_done_t 
     }
     link->failure = (delivery_t){0};
     link->report = json_pack("{s:s, s:i, s:o}", "type", "report", "protocol", LINK_PROTOCOL, "report", report);
-    evtimer_add(link->deadline, (&(struct timeval){timeout_ms / 1000, timeout_ms % 1000 * 1000}));
+    timer_start(link->deadline, timeout_ms);
     if (link->socket)
         on_opened(link);
     else

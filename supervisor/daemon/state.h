@@ -9,6 +9,7 @@
 #include "core/core.h"
 #include "daemon/daemon.h"
 #include "daemon/stored.h"
+#include "http/timer.h"
 #include "os/cgroups.h"
 #include "os/cores.h"
 #include "os/log_limits.h"
@@ -162,9 +163,4 @@ struct daemon {
 static inline process_t *process_of(const server_t *server)
 {
     return server->attachment.data;
-}
-
-static inline void timer_start(struct event *timer, int64_t delay_ms)
-{
-    event_add(timer, &(struct timeval){delay_ms / 1000, delay_ms % 1000 * 1000});
 }

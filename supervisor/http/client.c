@@ -16,6 +16,7 @@
 #include "base/clock.h"
 #include "base/duration.h"
 #include "http/json.h"
+#include "http/timer.h"
 
 typedef struct {
     struct event_base *base;
@@ -24,11 +25,6 @@ typedef struct {
     http_answer_t *answer;
     int result;
 } exchange_t;
-
-static struct timeval timeval_of(int64_t ms)
-{
-    return (struct timeval){.tv_sec = ms / 1000, .tv_usec = ms % 1000 * 1000};
-}
 
 /* A path that is too long for sun_path is reached through a descriptor for it. */
 static int connect_to_path(int fd, const char *path)

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "http/internal.h"
 #include "http/refusal.h"
+#include "http/timer.h"
 
 enum {
     GRACE_MS = 1000 /* to show a token, to ask on a surplus connection, and to take a dismissal */
@@ -13,7 +14,7 @@ enum {
 
 static void set_deadline(connection_t *connection, int ms)
 {
-    evtimer_add(&connection->deadline, (&(struct timeval){ms / 1000, ms % 1000 * 1000L}));
+    timer_start(&connection->deadline, ms);
 }
 
 static void on_flushed(struct bufferevent *stream, void *evcon)

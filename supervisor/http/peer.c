@@ -13,6 +13,7 @@
 #include "base/duration.h"
 #include "http/json.h"
 #include "http/lookup.h"
+#include "http/timer.h"
 #include "http/tls.h"
 
 enum {
@@ -266,7 +267,7 @@ void http_peer_post(http_peer_t *peer, json_t *body, http_posted_t *done, void *
     peer->done = done;
     peer->context = context;
     peer->outcome = (http_outcome_t){0};
-    evtimer_add(peer->deadline, (&(struct timeval){timeout_ms / 1000, timeout_ms % 1000 * 1000}));
+    timer_start(peer->deadline, timeout_ms);
     if (peer->connection && !peer->is_closed) {
         peer->stage = STAGE_ASKING_AGAIN;
         send_request(peer);

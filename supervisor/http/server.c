@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "http/internal.h"
 #include "http/refusal.h"
+#include "http/timer.h"
 
 enum {
     SURPLUS_CONNECTIONS = 64, /* accepted past the limit to be refused in words; later ones wait in the backlog */
@@ -225,7 +226,7 @@ static void set_options(http_server_t *server, http_server_options_t options)
     if (!options.idle_ms)
         options.idle_ms = HTTP_DEFAULT_IDLE_MS;
     server->options = options;
-    server->idle = (struct timeval){.tv_sec = options.idle_ms / 1000, .tv_usec = options.idle_ms % 1000 * 1000L};
+    server->idle = timeval_of(options.idle_ms);
 }
 
 static void configure_evhttp(http_server_t *server)

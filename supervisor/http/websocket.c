@@ -11,6 +11,7 @@
 
 #include "http/handshake.h"
 #include "http/internal.h"
+#include "http/timer.h"
 
 enum {
     LINGER_MS = 2000,
@@ -33,7 +34,7 @@ struct websocket {
 
 static void set_timer(websocket_t *websocket, int ms)
 {
-    evtimer_add(&websocket->timer, (&(struct timeval){ms / 1000, ms % 1000 * 1000L}));
+    timer_start(&websocket->timer, ms);
 }
 
 static void await_life(websocket_t *websocket)
