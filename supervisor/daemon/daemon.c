@@ -26,7 +26,7 @@ static int read_ledger(daemon_t *daemon, problem_t *problem)
 {
     problem_t cause;
     errno = 0;
-    if (store_open(daemon, &cause) == 0 && (!daemon->ledger || restore_core(daemon, &cause) == 0))
+    if (ledgers_open(daemon, &cause) == 0 && (!daemon->ledger || restore_core(daemon, &cause) == 0))
         return 0;
     if (errno == ENOMEM || errno == EMFILE || errno == ENFILE) /* nothing is wrong with the ledger */
         return problem_from_errno(problem, "cannot take over the games, and has touched none");
@@ -106,7 +106,7 @@ static int probe(daemon_t *daemon, problem_t *problem)
 {
     char directory[PATH_MAX];
     if (runtime_dir_choose(daemon->options.dir, directory, problem) < 0 ||
-        store_open_linked(directory, LEDGER_SPARE_LINK, &daemon->ledger, problem) < 0 ||
+        ledgers_open_linked(directory, LEDGER_SPARE_LINK, &daemon->ledger, problem) < 0 ||
         restore_core(daemon, problem) < 0)
         return -1;
     printf("paddock %s " PROBE_APPROVAL " %u servers\n", PADDOCK_RELEASE, daemon->core->processes);

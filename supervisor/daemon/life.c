@@ -99,7 +99,7 @@ static int prepare_folders(daemon_t *daemon, const config_t *config, problem_t *
 
 static int prepare_ledger(daemon_t *daemon, config_t *config, problem_t *problem)
 {
-    if ((!daemon->ledger && store_create(daemon, problem) < 0) || tickets_prepare_key(daemon, problem) < 0)
+    if ((!daemon->ledger && ledgers_create(daemon, problem) < 0) || tickets_prepare_key(daemon, problem) < 0)
         return -1;
     if (!daemon->config) {
         kept_config_t *kept = configs_store(daemon, config, problem);
@@ -150,7 +150,7 @@ void daemon_remove_traces(daemon_t *daemon)
         board_destroy(daemon->board);
     daemon->board = NULL;
     if (daemon->ledger)
-        store_destroy(daemon);
+        ledgers_destroy(daemon);
     if (path_in_runtime_dir(daemon, CONSOLE_FOLDER, consoles, &ignored) == 0)
         rmdir(consoles);
 }

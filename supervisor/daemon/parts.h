@@ -7,13 +7,13 @@
 /* effects.c */
 extern const effects_t daemon_effects;
 
-/* store.c: the ledger */
-int store_open(daemon_t *daemon, problem_t *problem); /* leaves daemon->ledger NULL if there is none */
-int store_create(daemon_t *daemon, problem_t *problem);
-int store_make_spare_copy(daemon_t *daemon, problem_t *problem);
-void store_remove_spare(daemon_t *daemon);
-void store_destroy(daemon_t *daemon);
-int store_open_linked(const char *directory, const char *link, ledger_t **ledger, problem_t *problem);
+/* ledgers.c: the ledger, and its spare copy during an upgrade */
+int ledgers_open(daemon_t *daemon, problem_t *problem); /* leaves daemon->ledger NULL if there is none */
+int ledgers_create(daemon_t *daemon, problem_t *problem);
+int ledgers_make_spare_copy(daemon_t *daemon, problem_t *problem);
+void ledgers_remove_spare(daemon_t *daemon);
+void ledgers_destroy(daemon_t *daemon);
+int ledgers_open_linked(const char *directory, const char *link, ledger_t **ledger, problem_t *problem);
 
 /* configs.c */
 kept_config_t *configs_add(daemon_t *daemon, config_t *config, uint64_t id, ledger_handle_t record);

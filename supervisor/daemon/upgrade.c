@@ -42,7 +42,7 @@ void upgrade_abandon(daemon_t *daemon)
     if (upgrade->pidfd >= 0)
         close(upgrade->pidfd);
     unlink(upgrade->output);
-    store_remove_spare(daemon);
+    ledgers_remove_spare(daemon);
     free(upgrade);
     daemon->upgrade = NULL;
 }
@@ -123,7 +123,7 @@ static int start_probe(upgrade_t *upgrade, problem_t *problem)
     if (stat(upgrade->binary, &upgrade->checked) < 0)
         return problem_from_errno(problem, "cannot use %.300s", upgrade->binary);
     if (path_in_runtime_dir(daemon, "upgrade.log", upgrade->output, problem) < 0 ||
-        store_make_spare_copy(daemon, problem) < 0)
+        ledgers_make_spare_copy(daemon, problem) < 0)
         return -1;
     unlink(upgrade->output);
     daemon->probe_claim = spawn_claim_new();

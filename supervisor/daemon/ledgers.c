@@ -19,14 +19,14 @@ static int read_link(const char *directory, const char *link, object_name_t *nam
     return -EINVAL;
 }
 
-int store_open_linked(const char *directory, const char *link, ledger_t **ledger, problem_t *problem)
+int ledgers_open_linked(const char *directory, const char *link, ledger_t **ledger, problem_t *problem)
 {
     object_name_t name;
     const int result = read_link(directory, link, &name, problem);
     return result < 0 ? result : ledger_open(name.text, ledger, problem);
 }
 
-void store_remove_spare(daemon_t *daemon)
+void ledgers_remove_spare(daemon_t *daemon)
 {
     const char *directory = runtime_dir_path(daemon->dir);
     object_name_t spare, ledger = {""};
@@ -39,10 +39,10 @@ void store_remove_spare(daemon_t *daemon)
     runtime_dir_remove(daemon->dir, LEDGER_SPARE_LINK);
 }
 
-int store_open(daemon_t *daemon, problem_t *problem)
+int ledgers_open(daemon_t *daemon, problem_t *problem)
 {
-    store_remove_spare(daemon);
-    const int result = store_open_linked(runtime_dir_path(daemon->dir), LEDGER_LINK, &daemon->ledger, problem);
+    ledgers_remove_spare(daemon);
+    const int result = ledgers_open_linked(runtime_dir_path(daemon->dir), LEDGER_LINK, &daemon->ledger, problem);
     return result == -ENOENT ? 0 : result;
 }
 
@@ -53,7 +53,7 @@ static int link_spare(daemon_t *daemon, object_name_t *name, problem_t *problem)
     return runtime_dir_replace_link(daemon->dir, LEDGER_SPARE_LINK, object_path(name).text, problem);
 }
 
-int store_create(daemon_t *daemon, problem_t *problem)
+int ledgers_create(daemon_t *daemon, problem_t *problem)
 {
     object_name_t name;
     int result = link_spare(daemon, &name, problem);
@@ -61,7 +61,7 @@ int store_create(daemon_t *daemon, problem_t *problem)
         result = ledger_create(name.text, &daemon->ledger, problem);
     if (result >= 0)
         result = runtime_dir_replace_link(daemon->dir, LEDGER_LINK, object_path(&name).text, problem);
-    store_remove_spare(daemon);
+    ledgers_remove_spare(daemon);
     return result;
 }
 
@@ -76,7 +76,7 @@ static int copy_object(int source, size_t size, const object_name_t *name, probl
     return result;
 }
 
-int store_make_spare_copy(daemon_t *daemon, problem_t *problem)
+int ledgers_make_spare_copy(daemon_t *daemon, problem_t *problem)
 {
     object_name_t original, spare;
     size_t size;
@@ -91,7 +91,7 @@ int store_make_spare_copy(daemon_t *daemon, problem_t *problem)
     return result;
 }
 
-void store_destroy(daemon_t *daemon)
+void ledgers_destroy(daemon_t *daemon)
 {
     ledger_destroy(daemon->ledger);
     daemon->ledger = NULL;
