@@ -48,7 +48,9 @@ extern const char *const sdk_names[];
 /* ports.c */
 field_reader_t read_port_range; /* host_spec_t */
 field_reader_t read_ports;
-void capacity_check(reader_t *reader); /* whether all fleets fit on the host together */
+
+/* capacity.c: whether all fleets fit on the host together. */
+void capacity_check(reader_t *reader);
 
 /* resources.c */
 field_reader_t read_user; /* char * */
