@@ -1,3 +1,4 @@
+/* The clocks, and what each is for. */
 #pragma once
 
 #include <stdint.h>

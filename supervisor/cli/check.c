@@ -1,3 +1,4 @@
+/* `paddock check`: reads a configuration as the supervisor would, and starts nothing. */
 #include <inttypes.h>
 
 #include "cli/command.h"

@@ -1,3 +1,4 @@
+/* `paddock console`: types a line on a server's standard input. */
 #include <limits.h>
 #include <string.h>
 

@@ -1,3 +1,4 @@
+/* `paddock events`: prints or follows the board's event ring. */
 #include <inttypes.h>
 
 #include "cli/locate.h"

@@ -1,3 +1,4 @@
+/* `paddock logs`: finds a server's log, even after its exit, and prints or follows it. */
 #include "os/logs.h"
 
 #include "base/text.h"

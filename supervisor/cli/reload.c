@@ -1,3 +1,4 @@
+/* `paddock reload`: asks the supervisor to read its configuration again. */
 #include "cli/call.h"
 #include "cli/output.h"
 

@@ -1,3 +1,4 @@
+/* `paddock status` for programs. */
 #include "cli/output.h"
 #include "cli/status.h"
 #include "cli/usage.h"

@@ -1,3 +1,4 @@
+/* `paddock status` for people. */
 #include <inttypes.h>
 
 #include "base/duration.h"

@@ -1,3 +1,4 @@
+/* `paddock upgrade`: asks for the upgrade, and waits for the successor. */
 #include "base/clock.h"
 #include "base/duration.h"
 #include "cli/call.h"

@@ -1,3 +1,4 @@
+/* A fleet's `workdir` and commands, and the $PADDOCK_ names in them. */
 #include "base/duration.h"
 #include "config/loader.h"
 #include "config/variables.h"

@@ -1,3 +1,4 @@
+/* A fleet's environment, from its files and from `env`. */
 #include "base/duration.h"
 #include "config/env_file.h"
 #include "config/loader.h"

@@ -1,3 +1,4 @@
+/* The table of a fleet's keys, their defaults, and the checks that span several of them. */
 #include "config/loader.h"
 
 #include "base/list.h"

@@ -1,3 +1,4 @@
+/* The `host` section. */
 #include "config/loader.h"
 
 #include <arpa/inet.h>

@@ -1,3 +1,4 @@
+/* Finds the program that a command names, and says why if it could not be run. */
 #include "base/text.h"
 #include "config/loader.h"
 #include "config/variables.h"

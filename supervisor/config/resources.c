@@ -1,3 +1,4 @@
+/* The user that a fleet runs as, and the processors that it gets. */
 #include "config/loader.h"
 
 #include <pwd.h>

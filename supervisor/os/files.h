@@ -1,3 +1,4 @@
+/* Small jobs on paths, folders and files. */
 #pragma once
 
 #include <limits.h>

@@ -1,3 +1,4 @@
+/* Whether a port is free on this machine. */
 #pragma once
 
 #include <stdint.h>

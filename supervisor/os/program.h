@@ -1,3 +1,4 @@
+/* Notices a program whose file has been written only in part. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,3 +1,4 @@
+/* Datagram sockets to services on this machine. */
 #pragma once
 
 /* A non-blocking datagram socket connected to a path, or to an abstract name that starts with @. Or -errno. */

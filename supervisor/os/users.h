@@ -1,3 +1,4 @@
+/* Looks up the users that games run as. */
 #pragma once
 
 #include <stddef.h>
