@@ -6,8 +6,7 @@
 #include "shm/cell_seats.h"
 
 #include <inttypes.h>
-#include <openssl/evp.h>
-#include <openssl/hmac.h>
+#include <nettle/hmac.h>
 
 _Static_assert((int)SEAT_HELD == PADDOCK_SEAT_HELD && (int)SEAT_TAKEN == PADDOCK_SEAT_TAKEN &&
                    (int)SEAT_AWAY == PADDOCK_SEAT_AWAY && (int)SEAT_CLAIMED == PDK_SEAT_CLAIMED &&
@@ -26,7 +25,7 @@ int tickets_prepare_key(daemon_t *daemon, problem_t *problem)
     return ledger_put(daemon->ledger, &daemon->key_record, STORED_KEY, daemon->key.id, &bytes, 1, problem);
 }
 
-/* The same member always gives the same ticket, so none is stored. Empty if OpenSSL fails. */
+/* The same member always gives the same ticket, so none is stored. Nettle, unlike OpenSSL, needs no memory. */
 void tickets_sign(void *context, const party_t *party, const member_record_t *member, char ticket[API_TICKET_SIZE])
 {
     const daemon_t *daemon = context;
@@ -34,11 +33,11 @@ void tickets_sign(void *context, const party_t *party, const member_record_t *me
     char claim[SERVER_ID_SIZE + ALLOCATION_ID_SIZE + PLAYER_SIZE + 64], mark[PDK_TICKET_MARK_LENGTH];
     const int length = snprintf(claim, sizeof claim, "%s %s %u %" PRIu64 " %s", allocation->server->id,
                                 allocation->saved.id, member->seat, member->generation, member->player);
-    unsigned char tag[EVP_MAX_MD_SIZE];
-    ticket[0] = '\0';
-    if (!HMAC(EVP_sha256(), daemon->key.secret, sizeof daemon->key.secret, (const unsigned char *)claim, (size_t)length,
-              tag, NULL))
-        return;
+    unsigned char tag[SHA256_DIGEST_SIZE];
+    struct hmac_sha256_ctx hmac;
+    hmac_sha256_set_key(&hmac, sizeof daemon->key.secret, (const uint8_t *)daemon->key.secret);
+    hmac_sha256_update(&hmac, (size_t)length, (const uint8_t *)claim);
+    hmac_sha256_digest(&hmac, sizeof tag, tag);
     pdk_spell_secret((char *)tag);
     cell_mark_of(allocation->server->id, mark);
     pdk_write_ticket(ticket, 't', daemon->key.id, mark, allocation->saved.slot, member->seat, (const char *)tag);

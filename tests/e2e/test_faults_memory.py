@@ -66,7 +66,7 @@ def has_answered(connection):
 def check_answer(answer, status, is_right):
     """It is right, or it says why not."""
     if answer and answer[0] == status:
-        assert is_right(answer[1]), answer
+        assert is_right(answer[1]), json.dumps(answer[1])
     elif answer:
         assert "memory" in json.dumps(answer[1]).lower(), answer
 
@@ -84,7 +84,7 @@ def test_no_memory_at_all(supervisor, heap, scene):
 
 @COUNTS
 def test_allocating(supervisor, heap, scene, count):
-    for number in sweep(heap, 2):
+    for number in sweep(heap, 1):
         request = {"fleet": "arena", "key": f"key-{number}", "context": "the harbour, by night " * 4,
                    "players": ["bo", "cy"], "wait_ms": 10000}
         with heap.failing(number, count):
