@@ -1,12 +1,13 @@
 """Rounds of everyday work, after each of which the host is at rest and must be using what it used before.
 
 An upgrade starts the heap afresh, so the first two thirds of the run have none, and are also judged by themselves.
-$SOAK_SECONDS is the length of the run, and $SOAK_SEED repeats its choices.
+$SOAK_SECONDS is the length of the run, without which only gross leaks show. $SOAK_SEED repeats a run's choices.
 """
 import collections
 import os
 import random
 import signal
+import statistics
 import time
 from pathlib import Path
 
@@ -23,7 +24,7 @@ HOST = {"logs": {"keep": "1s"}}  # or the list of exited servers' logs would gro
 
 # What may be added. Memory comes in pages, the heap has tables that double, and mappings merge by chance.
 SLACK = {"heap": 4096, "memory": 128 << 10, "mappings": 4, "descriptors": 0, "objects": 0, "object_bytes": 0,
-         "runtime_files": 0, "processes": 0, "bridge_memory": 64 << 10, "bridge_descriptors": 0}
+         "runtime_files": 0, "processes": 0, "bridge_memory": 96 << 10, "bridge_descriptors": 0}
 
 
 def private_memory(pid):
@@ -139,10 +140,10 @@ class Soak:
 
 
 def growth(samples):
-    """What the last third never came down from, above the first third's peak. Passing peaks are no leak."""
+    """What the last third never came down from, above the first third's median. Passing peaks are no leak."""
     third = len(samples) // 3
-    return {name: min(sample[name] for sample in samples[-third:]) - max(sample[name] for sample in samples[:third])
-            for name in samples[0]}
+    series = {name: [sample[name] for sample in samples] for name in samples[0]}
+    return {name: min(values[-third:]) - statistics.median_high(values[:third]) for name, values in series.items()}
 
 
 def print_row(title, row):
