@@ -56,3 +56,8 @@ PACKAGES_soak = $(PACKAGES_chaos)
 soak: all $(BUILD)/tests/e2e/puppet $(BUILD)/tests/e2e/preload/heap.so
 	PADDOCK_BUILD="$(abspath $(BUILD))" SOAK_SECONDS=$(SOAK_SECONDS) PYTHONDONTWRITEBYTECODE=1 \
 	    $(PYTHON) -m pytest -s tests/e2e/test_soak.py
+
+PACKAGES_gate-costs = python3-yaml python3-websocket
+.PHONY: gate-costs
+gate-costs: all $(BUILD)/tests/e2e/puppet $(UNPACKED)/redis-server
+	@PADDOCK_BUILD="$(abspath $(BUILD))" PADDOCK_UNPACKED="$(abspath $(UNPACKED))" $(PYTHON) -B tests/e2e/gate_costs.py
