@@ -56,11 +56,11 @@ static config_t *finish(loader_t *loader, problem_list_t *problems)
 static void read_document(loader_t *loader, const record_t *file, problem_list_t *problems)
 {
     config_t *config = loader->config;
-    config->path = arena_format(config->memory, "%s", file->name);
     reader_t reader = {problems, config->memory, file_folder(config->memory, file->name), loader, NULL};
     const node_t *root = reader.folder ? document_parse(loader->scratch, file->bytes, file->size, problems) : NULL;
     if (!root)
         return;
+    config->fleets = arena_array(config->memory, 0, sizeof *config->fleets); /* never NULL, even for `fleets:` */
     host_fill_defaults(&reader, root);
     schema_read_root(&reader, root_fields, root, config);
     /* Not a required row, because `fleets:` with nothing under it is allowed. */

@@ -15,7 +15,6 @@ enum {
 
 /* Read-only once loaded. Everything that it points to lives until the last reference is released. */
 typedef struct {
-    const char *path; /* absolute */
     const char *name;
     const char *address;  /* IPv4, IPv6 without brackets, or a host name; never looked up */
     const char *region;   /* "" when not set */

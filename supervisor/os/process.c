@@ -29,7 +29,6 @@ typedef struct {
 /* Positions in /proc/PID/stat, as proc(5) numbers them. */
 enum {
     STAT_PARENT = 4,
-    STAT_GROUP = 5,
     STAT_SESSION = 6,
     STAT_FIRST_CPU_TIME = 14,
     STAT_LAST_CPU_TIME = 17,
@@ -238,7 +237,6 @@ int process_inspect(pid_t pid, process_info_t *info)
         cpu_ticks += fields[field];
     *info = (process_info_t){
         .parent = (pid_t)fields[STAT_PARENT],
-        .group = (pid_t)fields[STAT_GROUP],
         .session = (pid_t)fields[STAT_SESSION],
         /* The state is the first thread's, and the others may outlive it. */
         .is_zombie = (state == 'Z' || state == 'X') && fields[STAT_THREADS] <= 1,

@@ -54,7 +54,7 @@ void process_restore_open_files(uint64_t before);
 int process_available_memory(uint64_t *bytes);
 
 typedef struct {
-    pid_t parent, group, session;
+    pid_t parent, session;
     bool is_zombie;
     int64_t started_ns; /* CLOCK_BOOTTIME, rounded down to a clock tick */
     uint64_t cpu_ms;    /* user and system, with the children that it has waited for */

@@ -1,5 +1,4 @@
 """Headless Chromium, driven by the DevTools protocol over a pipe, so that it needs no port."""
-import base64
 import json
 import os
 import select
@@ -85,9 +84,6 @@ class Browser:
 
     def click(self, selector):
         self.evaluate(f"document.querySelector({json.dumps(selector)}).click()")
-
-    def screenshot(self):
-        return base64.b64decode(self.call("Page.captureScreenshot")["data"])
 
     def close(self):
         """It exits when its pipe is closed."""

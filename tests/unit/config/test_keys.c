@@ -11,7 +11,6 @@ static void the_host_has_its_defaults(void **state)
 {
     (void)state;
     const config_t *config = load("fleets: {}");
-    assert_string_equal(config->path, in_folder("@/p.yaml"));
     assert_true(config->name[0]);
     assert_string_equal(config->address, "127.0.0.1");
     assert_string_equal(config->region, "");

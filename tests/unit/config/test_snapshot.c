@@ -43,7 +43,6 @@ static void a_snapshot_needs_nothing_from_the_machine(void **state)
     assert_non_null(restored);
     assert_true(spec_same_revision(&restored->fleets[0], fleet));
     assert_ptr_equal(restored->fleets[0].origin, restored);
-    assert_string_equal(restored->path, original->path);
     assert_ptr_not_equal(restored->snapshot, original->snapshot);
     assert_int_equal(restored->snapshot_size, original->snapshot_size);
     assert_memory_equal(restored->snapshot, original->snapshot, original->snapshot_size);

@@ -110,7 +110,6 @@ static void a_name_cannot_forge_the_fields(void **state)
     assert_int_equal(process_inspect(getpid(), &info), 0);
     assert_false(info.is_zombie);
     assert_int_equal(info.parent, getppid());
-    assert_int_equal(info.group, getpgrp());
     assert_int_equal(info.session, getsid(0));
     assert_in_range(info.resident_bytes, 100000, 1000000000);
     assert_in_range(boot_ns() - info.started_ns, 0, INT64_C(600000000000));
