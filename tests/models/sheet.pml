@@ -1,8 +1,8 @@
 /* The sheet: pdk_edit_sheet in sdk/paddock.h, against cell_read_sheet and cell_write_sheet in shm/cell_data.c. A copy
  * is two words, and an edit adds 1 to both. Either side may die.
  *
- * Checked: the copy in force is always whole and has every edit that won its swap, and a read that is accepted is whole.
- */
+ * Checked: the copy in force is always whole and has every edit that won its swap, and a read that is accepted is
+ * whole. */
 #define DEATHS 2
 #define VICTIMS 2
 #define EDITS 3 /* tried by each side */
