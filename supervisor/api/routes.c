@@ -4,7 +4,7 @@
 
 static const http_route_t routes[] = {
     {"POST", "/v1/allocations", route_allocate, HTTP_SCOPE_FULL},
-    {"DELETE", "/v1/allocations/:id", route_release, HTTP_SCOPE_FULL},
+    {"DELETE", "/v1/allocations/:id?if", route_release, HTTP_SCOPE_FULL},
     {"GET", "/healthz", route_health, HTTP_SCOPE_OPEN},
     {"GET", "/v1/allocations", route_list_allocations, HTTP_SCOPE_READ},
     {"GET", "/v1/allocations/:id", route_get_allocation, HTTP_SCOPE_READ},

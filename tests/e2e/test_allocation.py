@@ -146,3 +146,18 @@ def test_bad_requests_are_refused_with_a_cause_and_take_nothing(supervisor):
     assert supervisor.api.get("/v1/nothing").status == 404
     assert supervisor.api.delete("/v1/capacity").status == 405
     assert supervisor.fleet("arena")["free_slots"] == 1
+
+
+def test_an_unknown_query_parameter_changes_nothing(supervisor):
+    supervisor.run({"arena": puppet(slots=2)})
+    path = f"/v1/allocations/{supervisor.allocate('arena')['id']}"
+    for query, name in ("iff=unused", "iff"), ("i=unused", "i"), ("If=unused", "If"), ("if=unused&force=1", "force"):
+        reply = supervisor.api.delete(f"{path}?{query}")
+        assert reply.refusal == (400, "invalid_request")
+        assert reply.body["error"]["message"] == f'unknown query parameter "{name}"; this route takes if'
+    for target in "/v1/allocations?key=k", "/v1/drain?fleet=other", "/v1/stop?if=unused":
+        reply = supervisor.api.post(target, {"fleet": "arena"})
+        assert reply.status == 400 and "this route takes none" in reply.body["error"]["message"]
+    assert supervisor.fleet("arena")["free_slots"] == 1
+    assert supervisor.api.get(f"{path}?nocache=1").status == 200
+    assert supervisor.api.delete(f"{path}?if=unused").status == 204

@@ -49,6 +49,7 @@ def test_a_match_is_found_on_its_host(sqlite_gates, start):
     assert [found["id"] for found in backend.get("/v1/allocations?key=a%20b").body["allocations"]] == [match["id"]]
     assert backend.post(f"{path}/seats", {"players": ["ann/1"]}).body["seats"][0]["ticket"]
     assert backend.delete(f"{path}?if=unused").refusal == (409, "in_use")
+    assert backend.delete(f"{path}?iff=unused").refusal == (400, "invalid_request")
     assert backend.delete(f"{path}/seats/ann%2F1").status == 204
     assert backend.delete(path).status == 204
     for missing in (path, "/v1/allocations/none", "/v1/allocations/..%2Fcapacity"):

@@ -10,7 +10,7 @@ METHODS = {"get", "put", "post", "delete", "patch"}
 def routes_in(source):
     """The scope of each (METHOD, /path/{parameter}) in a C file's table of http_route_t."""
     text = source.read_text()
-    rows = re.findall(r'\{"([A-Z]+)",\s+"(/[^"]*)",\s+\w+,\s+HTTP_SCOPE_(\w+)\}', text)
+    rows = re.findall(r'\{"([A-Z]+)",\s+"(/[^"?]*)[^"]*",\s+\w+,\s+HTTP_SCOPE_(\w+)\}', text)
     assert len(rows) == len(re.findall(r'\{"[A-Z]+",', text)), "a row of the table was not understood"
     return {(method, re.sub(r":(\w+)", r"{\1}", path)): scope.lower() for method, path, scope in rows}
 
