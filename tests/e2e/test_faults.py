@@ -50,6 +50,19 @@ def test_a_full_log_disk(supervisor, disk, inodes):
 
 
 @needs_mounts
+def test_a_full_log_disk_does_not_block_a_game_that_writes_through_its_bridge(supervisor, disk):
+    supervisor.log_dir, done = disk / "logs", supervisor.root / "done"
+    script = f"read line; seq 100000; touch {done}; exec cat"
+    [server] = supervisor.run({"valley": {"command": ["sh", "-c", script], "count": 1, "sdk": "none", "tty": True}},
+                              {"log_dir": str(supervisor.root / "disk/logs")})
+    with filled(disk):
+        supervisor.console(server, "go")
+        supervisor.wait_until(done.exists, "the game to get its output off")
+    supervisor.console(server, "again")
+    supervisor.wait_until(lambda: "again" in supervisor.log(server), "the log to go on")
+
+
+@needs_mounts
 def test_a_full_data_disk(supervisor, disk):
     scene = Scene(supervisor, {"data_dir": str(supervisor.root / "disk/data")}, {"env": {"SAVES": "$PADDOCK_DATA_DIR"}})
     [idle] = supervisor.servers("arena", "ready")
@@ -94,9 +107,8 @@ def test_an_upgrade_with_room_for_its_check_but_not_for_a_second_board(superviso
 def test_a_ledger_that_cannot_grow(supervisor, shm):
     scene = Scene(supervisor, settings={"count": 1, "slots": 64})
     with filled(shm):
-        for size in (8000, 0):
-            while (reply := supervisor.api.post("/v1/allocations", {"fleet": "arena", "context": "x" * size})).status \
-                    == 201:
+        for request in ({"fleet": "arena", "context": "x" * 8000}, {"fleet": "arena"}):
+            while (reply := supervisor.api.post("/v1/allocations", request)).status == 201:
                 pass
             assert reply.refusal == (503, "unavailable") and NO_SPACE in reply.body["error"]["message"]
         answered = [entry["id"] for entry in supervisor.api.get("/v1/allocations").body["allocations"]]

@@ -7,7 +7,7 @@ import socket
 from .api import Api
 from .waiting import PATIENCE
 
-ANNOUNCE = 'echo "ports $AGONES_SDK_HTTP_PORT $AGONES_SDK_GRPC_PORT"; echo "proxy $no_proxy $NO_PROXY"; exec sleep 86400'
+ANNOUNCE = 'echo "ports $AGONES_SDK_HTTP_PORT $AGONES_SDK_GRPC_PORT"; echo "proxy $no_proxy $NO_PROXY"; exec sleep 1d'
 STAMP = "agones.dev/last-allocated"
 
 
