@@ -6,7 +6,7 @@
 #include "base/text.h"
 
 enum {
-    BROWSING_MS = 3000, /* with no row to join, before it starts a match itself */
+    BROWSING_MS = 3000, /* and then quick play, since others may always be first to a row */
     GAME_PATIENCE_MS = 5000
 };
 
@@ -173,15 +173,15 @@ static void on_rows(void *context, int status, json_t *body)
     const json_t *rows = json_object_get(body, "servers");
     if (status != 200) {
         visitor_conclude(visitor, status, body);
+    } else if (monotonic_ms() - visitor->since_ms > BROWSING_MS) {
+        visitor->via = WAY_PLAY;
+        ask_for_seat(visitor, 0);
     } else if (json_array_size(rows)) {
         const json_t *row = json_array_get(rows, random_number() % json_array_size(rows));
         text_copy(visitor->id, sizeof visitor->id, text_of(row, "id"));
         ask_for_seat(visitor, 0);
-    } else if (monotonic_ms() - visitor->since_ms < BROWSING_MS) {
-        visitor_seek(visitor, VISITOR_PAUSE_MS);
     } else {
-        visitor->via = WAY_PLAY;
-        ask_for_seat(visitor, 0);
+        visitor_seek(visitor, VISITOR_PAUSE_MS);
     }
 }
 

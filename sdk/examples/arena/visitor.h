@@ -65,7 +65,7 @@ void visitor_stop(visitor_t *visitor, bool leaves_match);
 void visitor_free(visitor_t *visitor);
 
 /* What the ways share. `fields` is taken over. */
-void visitor_report(void *visitor, const char *event, json_t *fields);
+void visitor_report(void *context, const char *event, json_t *fields);
 void visitor_seek(visitor_t *visitor, int64_t delay_ms);
 /* For an outcome that is final, or an error: plays, tries anew or ends. */
 void visitor_conclude(visitor_t *visitor, int status, json_t *body);
