@@ -333,6 +333,19 @@ static nghttp2_session *new_session(connection_t *connection)
     return session;
 }
 
+void agones_speak_grpc(agones_t *agones, struct bufferevent *socket)
+{
+    connection_t *connection = agones_must(malloc(sizeof *connection));
+    connection->agones = agones;
+    connection->socket = socket;
+    connection->session = new_session(connection);
+    list_init(&connection->streams);
+    connection_count++;
+    bufferevent_setcb(connection->socket, on_readable, on_writable, on_hang_up, connection);
+    bufferevent_enable(connection->socket, EV_READ);
+    on_writable(connection->socket, connection);
+}
+
 static void on_caller(evutil_socket_t listener, short what, void *context)
 {
     (void)what;
@@ -345,15 +358,7 @@ static void on_caller(evutil_socket_t listener, short what, void *context)
         return;
     }
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    connection_t *connection = agones_must(malloc(sizeof *connection));
-    connection->agones = agones;
-    connection->socket = agones_must(bufferevent_socket_new(agones->bridge->base, fd, BEV_OPT_CLOSE_ON_FREE));
-    connection->session = new_session(connection);
-    list_init(&connection->streams);
-    connection_count++;
-    bufferevent_setcb(connection->socket, on_readable, on_writable, on_hang_up, connection);
-    bufferevent_enable(connection->socket, EV_READ);
-    on_writable(connection->socket, connection);
+    agones_speak_grpc(agones, agones_must(bufferevent_socket_new(agones->bridge->base, fd, BEV_OPT_CLOSE_ON_FREE)));
 }
 
 int agones_serve_grpc(agones_t *agones, problem_t *problem)

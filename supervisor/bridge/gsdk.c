@@ -231,6 +231,13 @@ static int start(bridge_t *bridge, problem_t *problem)
     return 0;
 }
 
+static void finish(bridge_t *bridge)
+{
+    const agent_t *agent = bridge->state;
+    json_decref(agent->session);
+    event_free(agent->silence);
+}
+
 static const http_route_t routes[] = {
     {"PATCH", "/v1/sessionHosts/:id", route_heartbeat, HTTP_SCOPE_FULL},
     {"POST", "/v1/sessionHosts/:id/heartbeats", route_heartbeat, HTTP_SCOPE_FULL},
@@ -244,4 +251,5 @@ const dialect_t dialect_gsdk = {
     .prepare = prepare,
     .start = start,
     .hear = hear,
+    .finish = finish,
 };

@@ -30,6 +30,7 @@ static void check_launch(const config_t *config, const fleet_spec_t *fleet)
 
 static void check_fleets(const config_t *config)
 {
+    REQUIRE(config->fleets);
     for (const fleet_spec_t *fleet = config->fleets; fleet < config->fleets + config->fleet_count; fleet++) {
         REQUIRE(config_find_fleet(config, fleet->name) == fleet && !strchr(fleet->name, '/'));
         REQUIRE(fleet->slots >= 1 && fleet->slots <= SPEC_MAX_SLOTS && fleet->max <= SPEC_MAX_SERVERS);

@@ -24,10 +24,18 @@ fuzz-run-%: $(BUILD)/tests/fuzz/fuzz_% FORCE
 FUZZ_WORDS_config = supervisor/config/*.c
 FUZZ_WORDS_gate_config = supervisor/gate/config*.c
 FUZZ_WORDS_api = supervisor/api/*.c
+FUZZ_WORDS_agones = supervisor/bridge/agones*.c supervisor/bridge/admission.c
+FUZZ_WORDS_gsdk = supervisor/bridge/gsdk*.c
+FUZZ_WORDS_gate = supervisor/gate/*.c
+FUZZ_WORDS_report = supervisor/gate/hosts*.c supervisor/gate/backends_capacity.c
+FUZZ_WORDS_token = supervisor/gate/sign_in_jwt.c
 
 # What a target links besides support/. An archive gives only what is used, so a stand-in there comes first.
 FUZZ_CONFINED = -Wl,--wrap=open,--wrap=stat,--wrap=faccessat,--wrap=getpwnam,--wrap=getpwuid
-FUZZ_HOST = $(call archives,daemon) -Wl,--wrap=shm_open,--wrap=shm_unlink
+FUZZ_HOST = $(call archives,daemon) -Wl,--wrap=shm_open,--wrap=shm_unlink,--wrap=route_request
+FUZZ_GATE = $(call archives,gate) $(foreach name,http_address_listen http_server_new http_server_free \
+    event_base_dispatch sqlite3_open_v2 store_file_sync websocket_accept websocket_send websocket_send_json \
+    websocket_close route_request,-Xlinker --wrap=$(name))
 FUZZ_LINKS_config = $(call archives,config) $(FUZZ_CONFINED)
 FUZZ_LINKS_gate_config = $(call archives,gate) $(FUZZ_CONFINED)
 FUZZ_LINKS_query = $(BUILD)/obj/supervisor/bridge/query.o
@@ -35,6 +43,12 @@ FUZZ_LINKS_ticket = $(FUZZ_HOST)
 FUZZ_LINKS_cell = $(FUZZ_HOST)
 FUZZ_LINKS_ledger = $(FUZZ_HOST)
 FUZZ_LINKS_api = $(FUZZ_HOST)
+FUZZ_LINKS_agones = $(BUILD)/lib/bridge.a $(FUZZ_HOST)
+FUZZ_LINKS_gsdk = $(BUILD)/lib/bridge.a $(FUZZ_HOST)
+FUZZ_LINKS_gate = $(FUZZ_GATE)
+FUZZ_LINKS_report = $(FUZZ_GATE)
+FUZZ_LINKS_token = $(call archives,gate)
+$(BUILD)/obj/tests/fuzz/fuzz_agones.o $(BUILD)/tidy/tests/fuzz/fuzz_agones.ok: $(MESSAGES).h
 
 fuzz_parts = $(filter $(BUILD)/%,$(FUZZ_LINKS_$1))
 

@@ -22,6 +22,7 @@ trap 'rm -rf "$folder/tmp"' EXIT
 # The words that the sources look for make a dictionary that is never out of date.
 if (($#)); then
     grep -hv '^#include' "$@" | grep -oE '"[A-Za-z0-9_/.-]{2,60}"' | sort -u >"$folder/words"
+    printf '"%s"\n' null true '[]' '{}' 2147483648 9223372036854775807 -9223372036854775808 1e308 >>"$folder/words"
     options+=("-dict=$folder/words")
 fi
 

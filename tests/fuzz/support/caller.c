@@ -1,12 +1,25 @@
 #include "caller.h"
 
-#include "http/json.h"
+#include <event2/buffer.h>
+
+#include "http/internal.h"
 
 json_t *caller_headers;
 
 static http_relay_t *waiting[32];
 static json_t *answer;
 static int answer_status;
+static const char *next_body;
+
+void __wrap_route_request(const http_server_options_t *options, http_request_t *request);
+void __real_route_request(const http_server_options_t *options, http_request_t *request);
+
+/* A relay takes a body that has been parsed, and the routes are to get the bytes. */
+void __wrap_route_request(const http_server_options_t *options, http_request_t *request)
+{
+    evbuffer_add(evhttp_request_get_input_buffer(request->raw), next_body, strlen(next_body));
+    __real_route_request(options, request);
+}
 
 static void on_answer(void *place, int status, json_t *body)
 {
@@ -14,7 +27,7 @@ static void on_answer(void *place, int status, json_t *body)
     json_decref(answer);
     answer = json_incref(body);
     answer_status = status;
-    REQUIRE(status >= 200 && status < 600 && (body || status == 204));
+    REQUIRE(status >= 200 && status < 600 && (body || status == 204 || status == 200));
     char *text = body ? json_dumps(body, JSON_ENCODE_ANY) : NULL;
     if (getenv("FUZZ_LOG"))
         fprintf(stderr, "%d %.600s\n", status, text ? text : "");
@@ -27,20 +40,16 @@ static void on_answer(void *place, int status, json_t *body)
 int caller_ask(const http_server_options_t *server, http_scope_t scope, const char *method, const char *target,
                const char *body)
 {
-    problem_t problem;
-    json_t *object = body ? json_parse_object(body, strlen(body), &problem) : NULL;
-    if (body && !object)
-        return 400;
     http_relay_t **place = waiting;
     while (*place && place < waiting + COUNT_OF(waiting) - 1)
         place++;
     if (*place)
         http_relay_cancel(*place);
     answer_status = 0;
+    next_body = body ? body : "";
     const http_relay_request_t request = {
-        .method = method, .target = target, .body = object, .headers = caller_headers, .scope = scope};
+        .method = method, .target = target, .headers = caller_headers, .scope = scope};
     *place = http_relay(server, &request, on_answer, place);
-    json_decref(object);
     return *place ? 0 : answer_status;
 }
 

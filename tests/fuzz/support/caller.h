@@ -7,7 +7,7 @@
 /* Sent with each request; may be NULL. */
 extern json_t *caller_headers;
 
-/* Returns the status, or 0 while the answer is deferred. `body` is JSON text, or NULL; 400 if it does not parse. */
+/* Returns the status, or 0 while the answer is deferred. `body` may be NULL. */
 int caller_ask(const http_server_options_t *server, http_scope_t scope, const char *method, const char *target,
                const char *body);
 

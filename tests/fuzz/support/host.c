@@ -15,7 +15,8 @@ static const char SETTINGS[] =
     "host: {name: fuzz, max_servers: 12}\n"
     "fleets:\n"
     "  arena: {command: ./server, standby: 3, max: 3, slots: 2, seats: 4, version: '1', counters: {players: 8},\n"
-    "          lists: {rooms: 2}, labels: {mode: duel}, label_space: 1K, timeouts: {reconnect: 20s, join: 5m}}\n"
+    "          lists: {rooms: 2, players: 8}, labels: {mode: duel}, label_space: 1K, timeouts: {reconnect: 20s, join: "
+    "5m}}\n"
     "  duel: {command: ./server, count: 1, reuse: false, build_id: 11111111-2222-3333-4444-555555555555}\n"
     "  valley: {command: ./server, count: 1, persistent: true, ports: {game: 2456}}\n";
 

@@ -1,0 +1,80 @@
+/* Players' tokens, JWTs and X-Forwarded-For. Nothing passes that was not signed, and what was signed reads back. */
+#include <nettle/base64.h>
+
+#include "gate/sign_in_jwt.h"
+#include "gate/tokens.h"
+#include "support/fuzz.h"
+
+#define NOW_MS INT64_C(1800000000000)
+
+static const char *secrets[] = {"0123456789abcdef0123456789abcdef"};
+static const jwt_config_t shared = {"HS256", "issuer", "arena", secrets, 1};
+
+static void check_players_token(const char *text)
+{
+    const token_key_t key = token_key(secrets[0]);
+    char player[64], token[TOKEN_SIZE];
+    int64_t expires_ms;
+    REQUIRE(token_check(&key, text, NOW_MS, player, sizeof player, &expires_ms) == TOKEN_FORGED);
+    if (strlen(text) >= sizeof player)
+        return;
+    token_make(&key, text, NOW_MS + 1, token);
+    REQUIRE(token_check(&key, token, NOW_MS, player, sizeof player, &expires_ms) == TOKEN_GOOD);
+    REQUIRE(strcmp(player, text) == 0 && expires_ms == NOW_MS + 1);
+    REQUIRE(token_check(&key, token, NOW_MS + 1, player, sizeof player, &expires_ms) == TOKEN_EXPIRED);
+    token[(unsigned char)text[0] % strlen(token)] ^= 1;
+    REQUIRE(token_check(&key, token, NOW_MS, player, sizeof player, &expires_ms) == TOKEN_FORGED);
+}
+
+static char *append_base64(char *end, input_t bytes, char after)
+{
+    struct base64_encode_ctx state;
+    base64url_encode_init(&state);
+    end += base64_encode_update(&state, end, bytes.left, bytes.next);
+    end += base64_encode_final(&state, end);
+    while (bytes.left && end[-1] == '=')
+        end--;
+    *end = after;
+    return end + 1;
+}
+
+/* The first line is the header, and the rest the claims. */
+static void check_signed_jwt(input_t input)
+{
+    char *jwt = malloc(2 * input.left + 128), subject[SIGN_IN_SUBJECT_SIZE];
+    char *end = append_base64(jwt, take_until(&input, '\n'), '.');
+    end = append_base64(end, input, '.');
+    token_key_t key = token_key(secrets[0]);
+    uint8_t tag[SHA256_DIGEST_SIZE];
+    hmac_sha256_update(&key.keyed, (size_t)(end - jwt - 1), (const uint8_t *)jwt);
+    hmac_sha256_digest(&key.keyed, sizeof tag, tag);
+    append_base64(end, (input_t){tag, sizeof tag}, '\0');
+    problem_t problem = {""};
+    REQUIRE(sign_in_check_jwt(&shared, jwt, NOW_MS, subject, &problem) == 0 ? subject[0] : problem.text[0]);
+    *end = *end == 'A' ? 'B' : 'A';
+    REQUIRE(sign_in_check_jwt(&shared, jwt, NOW_MS, subject, &problem) < 0);
+    free(jwt);
+}
+
+static void check_forwarding(const char *text)
+{
+    network_t proxy, stranger, parsed;
+    REQUIRE(network_parse("10.0.0.0/8", &proxy) && network_parse("203.0.113.7", &stranger));
+    const ip_t direct = ip_behind_proxies(stranger.first, text, &proxy, 1);
+    REQUIRE(memcmp(&direct, &stranger.first, sizeof direct) == 0);
+    ip_behind_proxies(proxy.first, text, &proxy, 1);
+    REQUIRE(!network_parse(text, &parsed) || networks_contain(&parsed, 1, parsed.first));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    input_t input = {bytes, size};
+    check_signed_jwt(input);
+    char *text = take_text(&input, '\0'), subject[SIGN_IN_SUBJECT_SIZE];
+    problem_t problem;
+    REQUIRE(sign_in_check_jwt(&shared, text, NOW_MS, subject, &problem) < 0);
+    check_players_token(text);
+    check_forwarding(text);
+    free(text);
+    return 0;
+}
