@@ -10,6 +10,19 @@ static void pass_serial(core_t *core, uint64_t serial)
         core->next_serial = serial + 1;
 }
 
+/* Far enough from the ends that sums and differences of two cannot overflow. */
+static bool is_moment(int64_t ms)
+{
+    return ms >= 0 && ms < INT64_C(1) << 52;
+}
+
+static bool is_ascii(const char *text)
+{
+    while (*text > ' ' && *text <= '~')
+        text++;
+    return !*text;
+}
+
 void core_restore_host(core_t *core, const host_record_t *record)
 {
     core->saved = *record;
@@ -55,7 +68,8 @@ revision_t *core_restore_revision(core_t *core, fleet_t *fleet, const revision_r
 server_t *core_restore_server(core_t *core, revision_t *revision, const server_record_t *record)
 {
     if (record->index >= 4 * SPEC_MAX_SERVERS || record->stop_step > STOP_STEP_KILLED ||
-        record->stop_cause >= EXIT_CAUSE_COUNT || !memchr(record->cause, '\0', sizeof record->cause))
+        record->stop_cause >= EXIT_CAUSE_COUNT || !memchr(record->cause, '\0', sizeof record->cause) ||
+        !is_moment(record->started_ms) || !is_moment(record->ready_ms))
         return NULL;
     server_t *server = server_new(core, revision, record);
     if (!server)
@@ -76,11 +90,14 @@ allocation_t *core_restore_allocation(core_t *core, server_t *server, const allo
 {
     if (record->slot >= server->revision->spec->slots || server->slots[record->slot].allocation ||
         record->key_length > ALLOCATION_MAX_KEY || record->context_length > ALLOCATION_MAX_CONTEXT ||
-        !memchr(record->id, '\0', sizeof record->id))
+        !memchr(record->id, '\0', sizeof record->id) || !is_ascii(record->id) || !is_moment(record->since_ms))
         return NULL;
     allocation_t *allocation = allocation_new(server, record, key, context);
-    if (allocation)
-        allocation_attach(core, allocation);
+    if (!allocation)
+        return NULL;
+    if (allocation_is_released(allocation))
+        allocation->saved.join_deadline_ms = 0; /* nothing would meet it, so it would stay due */
+    allocation_attach(core, allocation);
     return allocation;
 }
 

@@ -33,7 +33,8 @@ bool http_has_scope(const http_request_t *request, http_scope_t scope)
 
 const char *http_path(const http_request_t *request)
 {
-    const char *path = request->raw ? evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request->raw)) : NULL;
+    const struct evhttp_uri *uri = request->raw ? evhttp_request_get_evhttp_uri(request->raw) : NULL;
+    const char *path = uri ? evhttp_uri_get_path(uri) : NULL;
     return path && path[0] ? path : "/";
 }
 
