@@ -1,8 +1,8 @@
 /* A backend's request goes from host to host, the emptiest first, until one does not refuse it. Reports only set the
  * order, so "no capacity" means that every host has said so.
  *
- * With a key, keys/KEY in the store names the host that is being asked or has answered. Each request commits it before
- * it asks, so of two that have the same key, the one that falls behind cannot move on to another host. */
+ * With a key, its record in the store names the host that is being asked or has answered. Each request commits it
+ * before it asks, so of two that have the same key, the one that falls behind cannot move on to another host. */
 #include "gate/backends.h"
 
 #include <stdio.h>
@@ -15,7 +15,7 @@
 #include "gate/store.h"
 #include "http/json.h"
 
-#define SHELF_KEYS "keys"
+#define SHELF_KEYS "allocation-keys"
 
 enum {
     KEY_LIFETIME_MS = 24 * 3600 * 1000,

@@ -25,6 +25,18 @@ def start(new_supervisor):
     return two_hosts
 
 
+def test_no_key_of_a_backend_names_the_record_that_signs_tokens(gates):
+    gate = gates.start()
+    ann, host = gate.player(), FakeHost(gate, gates.host_token)
+    host.report()
+    gate.backend.send_request("POST", "/v1/allocations", {"fleet": "arena", "key": "gate"})
+    host.grant(host.receive())
+    assert gate.backend.read_reply().status == 201
+    gate.kill()
+    gate.start()
+    assert ann.get("/v1/characters").status == 200
+
+
 def test_every_slot_of_every_host_is_given_once(sqlite_gates, start):
     gate = sqlite_gates.start()
     start(sqlite_gates)
