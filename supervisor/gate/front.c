@@ -45,11 +45,12 @@ const char *front_bearer(const http_request_t *request)
     return header + strspn(header, " ");
 }
 
-static bool is_among(const token_digest_t *digest, const credential_t *credentials, uint32_t count)
+/* A scope keeps a connection from giving way, so with one a community could take up every connection. */
+static bool is_trusted(const token_digest_t *digest, const credential_t *credentials, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++)
         if (memcmp(digest, &credentials[i].digest, sizeof *digest) == 0)
-            return true;
+            return !credentials[i].is_community;
     return false;
 }
 
@@ -60,9 +61,9 @@ http_scope_t front_authorize(const http_request_t *request, void *context)
     if (!token || token_is_players(token))
         return HTTP_SCOPE_OPEN;
     const token_digest_t digest = token_digest(token);
-    if (is_among(&digest, config->backends, config->backend_count))
+    if (is_trusted(&digest, config->backends, config->backend_count))
         return HTTP_SCOPE_FULL;
-    return is_among(&digest, config->hosts, config->host_count) ? HTTP_SCOPE_READ : HTTP_SCOPE_OPEN;
+    return is_trusted(&digest, config->hosts, config->host_count) ? HTTP_SCOPE_READ : HTTP_SCOPE_OPEN;
 }
 
 uint64_t front_address_hash(const gate_t *gate, const http_request_t *request)

@@ -10,7 +10,8 @@ typedef enum {
     LIMIT_KINDS,
 } limit_kind_t;
 
-/* For the HTTP server, with the gate as their context. A backend has HTTP_SCOPE_FULL, and a host HTTP_SCOPE_READ. */
+/* For the HTTP server, with the gate as their context. A backend has HTTP_SCOPE_FULL, and a trusted host
+ * HTTP_SCOPE_READ. */
 http_scope_t front_authorize(const http_request_t *request, void *context);
 bool front_screen(http_request_t *request, void *context);
 

@@ -250,8 +250,6 @@ static void open_stream(call_t *call)
                                          .max_message_bytes = MAX_MESSAGE_BYTES,
                                          .max_queued_bytes = MAX_QUEUED_BYTES,
                                          .silence_ms = (int)call->gate->config->limits.idle_ms};
-    if (websocket_is_asked_for(call->request))
-        http_keep_connection(call->request);
     stream->socket = websocket_accept(call->request, &options);
     if (stream->socket) {
         enlist(stream, call, address);

@@ -299,6 +299,7 @@ websocket_t *websocket_accept(http_request_t *request, const websocket_options_t
     }
     websocket->request = request;
     websocket->is_open = true;
+    http_keep_connection(request);
     http_defer(request, on_server_closed, websocket);
     take_stream(websocket);
     await_life(websocket);

@@ -54,8 +54,8 @@ typedef struct {
 bool websocket_is_asked_for(const http_request_t *request);
 
 /* Answers the request, which may be deferred, and takes its connection over; or refuses it and returns NULL. Origin is
- * the caller's to check, and no subprotocol is chosen. The connection still counts as one of the server's, and ends
- * with the server or with its caller's scope. */
+ * the caller's to check, and no subprotocol is chosen. The connection still counts as one of the server's. It never
+ * gives way to another, and ends with the server or with its caller's scope. */
 websocket_t *websocket_accept(http_request_t *request, const websocket_options_t *options);
 
 /* Takes over `stream`, which is connected or connecting and closes its socket when freed. `headers` is NULL, or name,

@@ -160,6 +160,14 @@ def test_idle_connections_give_way_and_streams_do_not(sqlite_gates):
     assert stream.next() == {"type": "pong"}
 
 
+def test_a_stream_that_is_refused_keeps_no_connection(sqlite_gates):
+    gate = sqlite_gates.start(limits={"connections": 4})
+    ann, half = gate.player(), {"Upgrade": "websocket", "Connection": "Upgrade", "Sec-WebSocket-Version": "13"}
+    idle = [ann.at(gate) for _ in range(4)]
+    assert [client.call("GET", "/v1/stream", headers=half).status for client in idle] == [400] * 4
+    wait_until(lambda: gate.client().get("/v1/ping").status == 204, "room to be made")
+
+
 def test_cors(sqlite_gates):
     gate = sqlite_gates.start(cors_origins=["https://play.example"])
     client = gate.client()
