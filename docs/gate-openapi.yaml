@@ -336,7 +336,7 @@ paths:
           application/json:
             schema:
               type: object
-              required: [queue, version]
+              required: [queue]
               properties:
                 queue: {type: string}
                 version: {type: string, maxLength: 63}
@@ -358,7 +358,7 @@ paths:
         "200": {$ref: "#/components/responses/Search"}
         default: {$ref: "#/components/responses/SearchRefusal"}
     delete:
-      summary: Cancel it for its whole party
+      summary: Cancel it for its whole party; the id may be `current`
       x-scope: open
       security: [{player: []}]
       parameters: [{$ref: "#/components/parameters/Id"}]
@@ -389,7 +389,7 @@ paths:
           application/json:
             schema:
               type: object
-              required: [fleet, version]
+              required: [fleet]
               properties:
                 fleet: {type: string}
                 version: {type: string, maxLength: 63}
@@ -411,7 +411,7 @@ paths:
           application/json:
             schema:
               type: object
-              required: [code, version]
+              required: [code]
               properties:
                 code: {type: string, maxLength: 64}
                 version: {type: string, maxLength: 63}
@@ -440,7 +440,6 @@ paths:
           application/json:
             schema:
               type: object
-              required: [version]
               properties:
                 version: {type: string, maxLength: 63}
                 character: {type: string}
@@ -576,7 +575,7 @@ components:
       description: As Refusal. `already_searching` names the `player`, and the `search` if it is the caller's.
       x-codes: [invalid_json, invalid_request, unauthorized, token_expired, suspended, rate_limited, store_unavailable,
                 draining, internal, unknown_character, unknown_queue, unknown_search, key_reused, already_searching,
-                already_matched, unknown_lobby, not_owner, version_mismatch, launching]
+                queue_full, already_matched, unknown_lobby, not_owner, version_mismatch, launching]
       content: {application/json: {schema: {$ref: "#/components/schemas/PartyError"}}}
     Lobby:
       description: The lobby as it is now.
@@ -596,7 +595,7 @@ components:
       x-codes: [invalid_json, invalid_request, unauthorized, token_expired, suspended, rate_limited, store_unavailable,
                 draining, internal, unknown_character, unknown_fleet, update_required, unknown_lobby, unknown_member,
                 not_owner, kicked, lobby_full, already_in_lobby, version_mismatch, launching, not_ready, size_too_small,
-                invalid_metadata]
+                invalid_metadata, too_many_lobbies]
       content: {application/json: {schema: {$ref: "#/components/schemas/PartyError"}}}
   schemas:
     PartyError:

@@ -15,6 +15,7 @@ enum {
     GATE_VERSION_SIZE = 64,
     GATE_MAX_PARTY = 64,
     GATE_MAX_MATCH = 1000,
+    GATE_MAX_SEARCHES = 100000, /* in a queue, all of which one pass reads */
 };
 
 typedef struct {
@@ -67,7 +68,7 @@ typedef struct {
 
 typedef struct {
     rate_t address, player, sign_in;
-    uint32_t connections, streams_per_address, streams_per_player, characters;
+    uint32_t connections, streams_per_address, streams_per_player, characters, searches, lobbies;
     uint64_t body_bytes;
     int64_t request_ms, idle_ms;
 } limits_config_t;

@@ -28,6 +28,7 @@ typedef struct {
     struct streams *streams;
     struct matchmaker *matchmaker;
     struct errands *errands;
+    struct census *census;
 } gate_t;
 
 /* Any function may be NULL. Parts start in the order of the table in parts.c. They stop in reverse, after the HTTP

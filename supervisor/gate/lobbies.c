@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "gate/census.h"
 #include "gate/errands.h"
 #include "gate/fields.h"
 #include "gate/lobby_records.h"
@@ -148,7 +149,7 @@ static int check_body(const call_t *call, problem_t *problem)
     int64_t size;
     bool flag;
     if (json_read_text(body, "fleet", need_if(action->creates), GATE_NAME_SIZE - 1, &text, problem) < 0 ||
-        json_read_text(body, "version", need_if(action->enters), GATE_VERSION_SIZE - 1, &text, problem) < 0 ||
+        json_read_text(body, "version", FIELD_OPTIONAL, GATE_VERSION_SIZE - 1, &text, problem) < 0 ||
         json_read_text(body, "code", need_if(action->takes_code), MAX_CODE_BYTES, &text, problem) < 0 ||
         json_read_text(body, "owner", FIELD_OPTIONAL, PLAYER_ID_SIZE - 1, &text, problem) < 0 ||
         json_read_text(body, "player", need_if(action->takes_player), PLAYER_ID_SIZE - 1, &text, problem) < 0 ||
@@ -195,7 +196,10 @@ static void begin(call_t *call, const action_t *action)
         lobby_refuse(call, LOBBY_UNKNOWN);
         return;
     }
-    read_lobby(call);
+    if (action->creates)
+        census_refresh(call, LOBBY_SHELF, read_lobby);
+    else
+        read_lobby(call);
 }
 
 static lobby_verdict_t join(call_t *call, json_t *lobby, batch_t *batch)
@@ -218,7 +222,11 @@ static lobby_verdict_t change(call_t *call, json_t *lobby, batch_t *batch)
 static lobby_verdict_t create(call_t *call, json_t *lobby, batch_t *batch)
 {
     lobby_verdict_t verdict = join(call, lobby, batch);
-    return verdict == LOBBY_OK ? change(call, lobby, batch) : verdict;
+    if (verdict == LOBBY_OK)
+        verdict = change(call, lobby, batch);
+    if (verdict == LOBBY_OK && !census_admit(call, LOBBY_SHELF, call->gate->config->limits.lobbies))
+        return LOBBY_TOO_MANY;
+    return verdict;
 }
 
 static lobby_verdict_t show(call_t *call, json_t *lobby, batch_t *batch)

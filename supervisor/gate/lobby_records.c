@@ -93,6 +93,7 @@ void lobby_refuse(call_t *call, lobby_verdict_t verdict)
         [LOBBY_BAD_METADATA] = {400, "invalid_metadata",
                                 "metadata is an object of strings: as JSON, at most 4096 bytes for a lobby and 1024 "
                                 "for a member."},
+        [LOBBY_TOO_MANY] = {429, "too_many_lobbies", "There are as many lobbies as the gate takes."},
         [LOBBY_NO_MEMORY] = {503, "out_of_memory", "The gate is short of memory."},
     };
     call_fail(call, refusals[verdict].status, refusals[verdict].code, "%s", refusals[verdict].message);

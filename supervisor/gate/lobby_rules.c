@@ -29,8 +29,9 @@ static bool apply(json_t *target, json_t *fields)
 
 json_t *lobby_new(const char *id, const char *code, const json_t *settings)
 {
-    json_t *lobby = json_pack("{ss ss si sb s{} ss s[] s[] si}", "id", id, "code", code, "size", LOBBY_DEFAULT_SIZE,
-                              "private", false, "metadata", "owner", "", "members", "kicked", "revision", 0);
+    json_t *lobby =
+        json_pack("{ss ss ss si sb s{} ss s[] s[] si}", "id", id, "code", code, "version", "", "size",
+                  LOBBY_DEFAULT_SIZE, "private", false, "metadata", "owner", "", "members", "kicked", "revision", 0);
     if (apply(lobby, FIELDS_PICK(settings, "fleet", "version", "size", "private")))
         return lobby;
     json_decref(lobby);

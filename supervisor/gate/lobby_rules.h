@@ -33,6 +33,7 @@ typedef enum {
     LOBBY_NOT_READY,
     LOBBY_TOO_SMALL,
     LOBBY_BAD_METADATA,
+    LOBBY_TOO_MANY,
     LOBBY_NO_MEMORY,
 } lobby_verdict_t;
 

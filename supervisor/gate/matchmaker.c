@@ -20,7 +20,6 @@ enum {
     WAITING_MS = 250,
     SOON_MS = 50,
     TURN_MS = 2000,
-    MAX_WAITING = 100000, /* read in one pass */
 };
 
 struct matchmaker {
@@ -75,7 +74,7 @@ static void on_page(void *context, store_result_t result, const store_record_t *
     }
     for (size_t i = 0; i < count; i++)
         json_array_append_new(watch->waiting, json_pack("[OI]", records[i].value, (json_int_t)records[i].version));
-    if (count > 0 && json_array_size(watch->waiting) < MAX_WAITING) {
+    if (count > 0 && json_array_size(watch->waiting) < GATE_MAX_SEARCHES) {
         store_list(gate->store, watch->shelf.name, records[count - 1].id, STORE_MAX_PAGE, on_page, watch);
         return;
     }

@@ -2,6 +2,7 @@
 #include "gate/accounts.h"
 #include "gate/backends.h"
 #include "gate/catalog.h"
+#include "gate/census.h"
 #include "gate/errands.h"
 #include "gate/front.h"
 #include "gate/hosts.h"
@@ -24,6 +25,7 @@ const gate_part_t *const gate_parts[] = {
     &seating_part,
     &errands_part,
     &matchmaker_part,
+    &census_part,
     &searches_part,
     &lobbies_part,
     &play_part,

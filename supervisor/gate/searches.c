@@ -1,6 +1,7 @@
 /* /v1/searches: entering a queue, asking after a search and cancelling it. */
 #include "base/clock.h"
 #include "base/text.h"
+#include "gate/census.h"
 #include "gate/fields.h"
 #include "gate/ids.h"
 #include "gate/lobbies.h"
@@ -152,6 +153,10 @@ static void on_party_read(void *context, store_result_t result, const store_reco
     }
     if (answer_from_records(call, records, count))
         return;
+    if (!census_admit(call, search_shelf(text_in(search, "queue")).name, call->gate->config->limits.searches)) {
+        finish_entering(call, 429, json_error_object("queue_full", "The queue has as many searches as it takes."));
+        return;
+    }
     batch_t batch = {0};
     search_shelve(&batch, search);
     for (size_t i = 0; i < count; i++) {
@@ -223,7 +228,7 @@ static void on_party(call_t *call, json_t *players, const char *lobby)
         {"value", json_integer(searching->value)}, {"players", json_incref(players)}, {"since", json_integer(now)},
         {"until", json_integer(now + (wait_ms && wait_ms < LONGEST_WAIT_MS ? wait_ms : LONGEST_WAIT_MS))});
     if (searching->search)
-        read_party(call);
+        census_refresh(call, search_shelf(queue->name).name, read_party);
     else
         finish_entering(call, 503, NULL);
 }
@@ -232,7 +237,7 @@ static int read_wish(call_t *call, problem_t *problem)
 {
     const char *name, *text;
     if (json_read_text(call->body, "queue", FIELD_REQUIRED, GATE_NAME_SIZE - 1, &name, problem) < 0 ||
-        json_read_text(call->body, "version", FIELD_REQUIRED, GATE_VERSION_SIZE - 1, &text, problem) < 0 ||
+        json_read_text(call->body, "version", FIELD_OPTIONAL, GATE_VERSION_SIZE - 1, &text, problem) < 0 ||
         json_read_text(call->body, "key", FIELD_OPTIONAL, MAX_KEY_BYTES, &text, problem) < 0)
         return -1;
     const json_t *attributes = json_object_get(call->body, "attributes");
@@ -263,12 +268,12 @@ static void read_own(call_t *call, store_read_t *done)
     store_get(call->gate->store, &(store_key_t){SEARCHER_SHELF, call->player}, 1, done, call);
 }
 
-/* An `id` of NULL is for any. False once it has replied. */
-static bool is_own_search(call_t *call, const char *id, store_result_t result, const store_record_t *records)
+/* False once it has replied. */
+static bool is_own_search(call_t *call, store_result_t result, const store_record_t *records)
 {
     if (result != STORE_DONE)
         call_fail_store(call);
-    else if (!records[0].value || (id && !text_in_is(records[0].value, "id", id)))
+    else if (!records[0].value || !(text_equal(call->id, "current") || text_in_is(records[0].value, "id", call->id)))
         call_fail(call, 404, "unknown_search", "You have no such search.");
     else
         return true;
@@ -279,7 +284,7 @@ static void on_shown(void *context, store_result_t result, const store_record_t 
 {
     (void)count;
     call_t *call = context;
-    if (is_own_search(call, text_equal(call->id, "current") ? NULL : call->id, result, records))
+    if (is_own_search(call, result, records))
         call_reply(call, 200, view_of(call->gate, records[0].value));
 }
 
@@ -306,16 +311,16 @@ static void on_cancelled(void *context, store_result_t result, uint64_t version)
 static void on_cancel_read(void *context, store_result_t result, const store_record_t *records, size_t count)
 {
     call_t *call = context;
-    if (!is_own_search(call, call->id, result, records))
+    if (!is_own_search(call, result, records))
         return;
     const json_t *own = records[0].value;
     if (text_in_is(own, "state", SEARCH_MATCHED) || text_in_is(json_object_get(own, "outcome"), "status", "placed")) {
         call_fail(call, 409, "already_matched", "The search has been matched.");
     } else if (!text_in_is(own, "state", SEARCH_QUEUED) || integer_in(own, "until") <= clock_unix_ms()) {
         call_reply(call, 204, NULL);
-    } else if (count == 1) {
+    } else if (count == 1 || !text_in_is(own, "id", records[1].id)) {
         search_shelf_t shelf = search_shelf(text_in(own, "queue"));
-        store_key_t keys[] = {{SEARCHER_SHELF, call->player}, {shelf.name, call->id}};
+        store_key_t keys[] = {{SEARCHER_SHELF, call->player}, {shelf.name, text_in(own, "id")}};
         store_get(call->gate->store, keys, COUNT_OF(keys), on_cancel_read, call);
     } else {
         batch_t batch = {0};

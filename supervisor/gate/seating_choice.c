@@ -224,6 +224,10 @@ void route_explain(http_request_t *request, void *context)
         http_reply_invalid(request, &problem);
         return;
     }
+    const gate_t *gate = context;
+    const gate_fleet_t *fleet = gate_config_find_fleet(gate->config, text_in(body, "fleet"));
+    if (fleet && !text_in(body, "version")[0])
+        json_object_set_new(body, "version", json_string(fleet->version));
     json_object_set_new(body, "players", json_pack("[{s:O*}]", "latency", json_object_get(body, "latency")));
     wish_t wish;
     seating_read_wish(context, body, &wish);

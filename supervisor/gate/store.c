@@ -199,6 +199,15 @@ void store_list(store_t *store, const char *shelf, const char *after, size_t lim
     submit_read(store, STORE_LIST, &(store_key_t){shelf, after}, 1, page, done, context);
 }
 
+void store_count(store_t *store, const char *shelf, store_done_t *done, void *context)
+{
+    const store_key_t key = {shelf, NULL};
+    store_request_t *request = new_request(store, STORE_COUNT, 1, key_bytes(key), context);
+    copy_key(&request->items[0].key, key, (char *)&request->items[1]);
+    request->done = done;
+    submit(request, NULL);
+}
+
 /* jansson writes deeper values than it reads, and one such record would spoil every page that it is on. */
 static bool is_deeper_than(json_t *value, int levels)
 {

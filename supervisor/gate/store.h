@@ -68,6 +68,9 @@ void store_get(store_t *store, const store_key_t *keys, size_t count, store_read
 /* By id, from the first after `after` (NULL: the start). A page that is empty is the last. */
 void store_list(store_t *store, const char *shelf, const char *after, size_t limit, store_read_t *done, void *context);
 
+/* `done` gets the number of records on the shelf. One that expired a moment ago may be among them. */
+void store_count(store_t *store, const char *shelf, store_done_t *done, void *context);
+
 /* `done` may be NULL. */
 void store_commit(store_t *store, const store_write_t *writes, size_t count, store_done_t *done, void *context);
 

@@ -9,6 +9,7 @@ typedef struct store_backend store_backend_t;
 typedef enum {
     STORE_GET,
     STORE_LIST,
+    STORE_COUNT, /* its answer is in `version` */
     STORE_COMMIT,
 } store_verb_t;
 

@@ -55,8 +55,10 @@ static const char **add_write(arena_t *arena, const char **word, const store_ite
 
 static size_t spell(arena_t *arena, const store_request_t *request, const char **words)
 {
-    static const char *const scripts[] = {
-        [STORE_GET] = store_script_get, [STORE_LIST] = store_script_list, [STORE_COMMIT] = store_script_commit};
+    static const char *const scripts[] = {[STORE_GET] = store_script_get,
+                                          [STORE_LIST] = store_script_list,
+                                          [STORE_COUNT] = store_script_count,
+                                          [STORE_COMMIT] = store_script_commit};
     const char **word = words;
     *word++ = "EVAL";
     *word++ = scripts[request->verb];
@@ -92,11 +94,12 @@ static const char *id_in(const redisReply *name, const char *shelf)
 
 static store_result_t read_answer(store_request_t *request, const redisReply *reply)
 {
-    if (reply->type != (request->verb == STORE_COMMIT ? REDIS_REPLY_INTEGER : REDIS_REPLY_ARRAY))
+    bool is_number = request->verb == STORE_COMMIT || request->verb == STORE_COUNT;
+    if (reply->type != (is_number ? REDIS_REPLY_INTEGER : REDIS_REPLY_ARRAY))
         return STORE_DOWN;
-    if (request->verb == STORE_COMMIT) {
+    if (is_number) {
         request->version = (uint64_t)reply->integer;
-        return request->version ? STORE_DONE : STORE_CONFLICT;
+        return request->version || request->verb == STORE_COUNT ? STORE_DONE : STORE_CONFLICT;
     }
     bool listing = request->verb == STORE_LIST;
     bool good = listing ? reply->elements % 2 == 0 : reply->elements == request->count;

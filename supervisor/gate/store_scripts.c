@@ -32,6 +32,9 @@ const char store_script_list[] = OPENING //
     "end\n"
     "return found\n";
 
+const char store_script_count[] = OPENING //
+    "return call('ZLEXCOUNT', 'paddock:names', ARGV[1], ARGV[2])\n";
+
 /* Versions follow the clock, so that none comes twice even from a Redis that lost its data. */
 const char store_script_commit[] = OPENING CLOCK //
     "for i = 1, #ARGV, 4 do\n"

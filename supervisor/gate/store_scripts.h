@@ -13,6 +13,9 @@ extern const char store_script_get[];
 /* Takes two bounds as ZRANGEBYLEX does, and a limit. Gives a name and a record for each that it finds. */
 extern const char store_script_list[];
 
+/* Takes the same. Gives the number of names between the bounds. */
+extern const char store_script_count[];
+
 /* Takes four words for each write: the name, the expected version or "", the lifetime in ms or "check", and the JSON
  * or "". Gives the new version, or 0 for a conflict. */
 extern const char store_script_commit[];

@@ -20,6 +20,7 @@ typedef enum {
     ROLLBACK,
     READ,
     READ_PAGE,
+    COUNT,
     WRITE,
     REMOVE,
     RESERVE,
@@ -34,6 +35,7 @@ static const char *const sql[STATEMENTS] = {
     [ROLLBACK] = "ROLLBACK",
     [READ] = "SELECT version, value, expires_ms IS NULL FROM records WHERE shelf = ?1 AND id = ?2 AND " ALIVE,
     [READ_PAGE] = "SELECT version, value, id FROM records WHERE shelf = ?1 AND id >= ?2 AND " ALIVE " ORDER BY id",
+    [COUNT] = "SELECT count(*) FROM records WHERE shelf = ?1 AND id >= ?2",
     [WRITE] = "REPLACE INTO records (shelf, id, expires_ms, version, value) VALUES (?1, ?2, ?3, ?4, ?5)",
     [REMOVE] = "DELETE FROM records WHERE shelf = ?1 AND id = ?2",
     [RESERVE] = "UPDATE versions SET reserved = reserved + ?1 RETURNING reserved",
@@ -104,6 +106,14 @@ static store_result_t run_list(sqlite_store_t *store, store_request_t *request)
     }
     sqlite3_reset(row);
     return good ? STORE_DONE : STORE_DOWN;
+}
+
+static store_result_t run_count(sqlite_store_t *store, store_request_t *request)
+{
+    sqlite3_stmt *row = with_key(store, COUNT, request->items[0].key);
+    while (step(store, row))
+        request->version = (uint64_t)sqlite3_column_int64(row, 0);
+    return STORE_DONE;
 }
 
 /* Versions are reserved in blocks, which saves every commit a page. */
@@ -184,7 +194,7 @@ static void run_turn(evutil_socket_t descriptor, short what, void *context)
 {
     (void)descriptor, (void)what;
     static store_result_t (*const run[])(sqlite_store_t *, store_request_t *) = {
-        [STORE_GET] = run_get, [STORE_LIST] = run_list, [STORE_COMMIT] = run_commit};
+        [STORE_GET] = run_get, [STORE_LIST] = run_list, [STORE_COUNT] = run_count, [STORE_COMMIT] = run_commit};
     sqlite_store_t *store = context;
     begin(store);
     list_for_each (node, &store->waiting) {

@@ -156,3 +156,23 @@ def test_a_community_host_cannot_pass_on_nonsense_or_flood(sqlite_gates):
 
     host = FakeHost(gate, token)
     assert any(host.report() == "too many messages" for _ in range(5000))
+
+
+def test_a_community_keeps_its_link_and_no_other_connection(sqlite_gates):
+    gate, _, token = start_with_community(sqlite_gates)
+    gate.reload(limits={"connections": 4})
+    host, idle = FakeHost(gate, token), [gate.client(token) for _ in range(3)]
+    assert host.report(lifetime_ms=60000) == ACK
+    assert [client.get("/v1/ping").status for client in idle] == [204] * 3
+    wait_until(lambda: gate.client().get("/v1/ping").status == 204, "room to be made")
+    assert idle[0].sock.recv(1) == b""
+    assert host.report() == ACK
+
+
+def test_placement_is_explained_for_the_version_that_players_need(sqlite_gates):
+    gate = sqlite_gates.start(fleets={"arena": {"version": "2"}})
+    fleets = [{"name": "arena", "versions": [{"version": "2", "free_slots": 1}]}]
+    assert FakeHost(gate, sqlite_gates.host_token).report(fleets=fleets) == ACK
+    verdicts = [gate.backend.post("/v1/placement", {"fleet": "arena", **more}).body["verdict"]
+                for more in ({}, {"version": "1"})]
+    assert verdicts == ["room", "other_version"]

@@ -203,3 +203,13 @@ def test_a_launch_ends_when_a_member_leaves(gates, supervisor):
     holds_for(1.2, lambda: not rosters(supervisor), "the server being free")
     launch(lobby, ann)
     enter(supervisor, ann, outcome(ann, lobby))
+
+
+def test_at_the_limit_of_lobbies_players_can_still_join_one(gates):
+    ann, bob = map(gates.start(limits={"lobbies": 1}).player, "ab")
+    lobby = new_lobby(ann)
+    assert bob.post("/v1/lobbies", GAME).refusal == (429, "too_many_lobbies")
+    ok(bob.post(f"{lobby}/join", VERSION))
+    for player in ann, bob:
+        ok(player.post(f"{lobby}/leave"), 204)
+    wait_until(lambda: bob.post("/v1/lobbies", GAME).status == 201, "room for a lobby")

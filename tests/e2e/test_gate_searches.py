@@ -91,7 +91,7 @@ def test_one_search_each_with_keys_cancelling_and_expiry(gates):
 def test_bad_searches_are_refused(sqlite_gates):
     ann = start(sqlite_gates, rule={"attribute": "skill", "within": 1}, max_latency_ms=50).player("ann")
     good = {"attributes": {"skill": 1}, "latency": {"eu": 50}}
-    for bad in ({"version": None}, {"attributes": {}}, {"attributes": {"skill": "1"}}, {"attributes": [1]},
+    for bad in ({"version": 1}, {"attributes": {}}, {"attributes": {"skill": "1"}}, {"attributes": [1]},
                 {"attributes": {"skill": 10**10}}, {"key": "k" * 129}, {"latency": {"eu": -1}}, {"lobby": 1}, {"x": 1}):
         assert ask(ann, **{**good, **bad}).refusal == (400, "invalid_request"), bad
     assert ask(ann, **good, queue="none").refusal == (404, "unknown_queue")
@@ -244,3 +244,37 @@ def test_searches_and_lobbies_outlast_redis(redis_gates, supervisor):
     search(bob)
     assert ending(ann)["allocation"] == ending(bob)["allocation"]
     assert ok(ann.get(lobby))["owner"] == ann.id
+
+
+def test_a_full_queue_refuses_until_somebody_leaves(gates):
+    queue = {"fleet": "arena", "size": 2}
+    gate = gates.start(queues={"rush": queue, "rush2": queue}, limits={"searches": 2})
+    ann, bob, cy, di = players(gate, "abcd")
+    search(di, queue="rush2")
+    path = search(ann, key="k")
+    search(bob)
+    assert (refused := ask(cy)).refusal == (429, "queue_full")
+    assert refused.headers["Retry-After"] == "1"
+    gate.stop()
+    gate.start()
+    assert ask(cy).refusal == (429, "queue_full")
+    assert search(ann, key="k") == path
+    ok(ann.delete(path), 204)
+    wait_until(lambda: ask(cy).status == 200, "room in the queue")
+
+
+def test_the_current_search_can_be_cancelled_without_its_id(gates):
+    ann, bob = players(start(gates), "ab")
+    search(ann)
+    assert bob.delete("/v1/searches/current").refusal == (404, "unknown_search")
+    ok(ann.delete("/v1/searches/current"), 204)
+    assert current(ann)["status"] == "cancelled"
+
+
+def test_a_game_without_versions_has_searches_and_lobbies(sqlite_gates, supervisor):
+    ann, bob = players(start(sqlite_gates), "ab")
+    sqlite_gates.join(supervisor, arena(version=None))
+    lobby = ok(ann.post("/v1/lobbies", {"fleet": "arena"}), 201)["id"]
+    ok(bob.post(f"/v1/lobbies/{lobby}/join", {}))
+    ok(ann.post("/v1/searches", {"queue": "rush", "lobby": lobby}))
+    enter(supervisor, bob, ending(bob))
