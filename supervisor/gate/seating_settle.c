@@ -13,6 +13,7 @@
 typedef struct {
     job_t *job;
     const member_t *member;
+    json_t *question; /* of the claim, if it was unanswered before the host was asked */
 } errand_t;
 
 typedef void job_step_t(job_t *job);
@@ -23,7 +24,7 @@ static errand_t *errand_begin(job_t *job, const member_t *member)
     job->is_unsure |= !errand;
     if (!errand)
         return NULL;
-    *errand = (errand_t){job, member};
+    *errand = (errand_t){.job = job, .member = member};
     job->outstanding++;
     return errand;
 }
@@ -37,6 +38,7 @@ static void go_on_if_last(job_t *job, job_step_t *next)
 static void errand_end(errand_t *errand, job_step_t *next)
 {
     job_t *job = errand->job;
+    json_decref(errand->question);
     free(errand);
     go_on_if_last(job, next);
 }
@@ -214,17 +216,14 @@ static void after_look_ups(job_t *job)
 }
 
 /* The host has nothing, but a request without an answer may still be on its way there. */
-static void on_question(void *context, store_result_t result, const store_record_t *records, size_t count)
+static void mind_question(job_t *job, json_t *question)
 {
-    errand_t *errand = context;
-    job_t *job = errand->job;
-    json_t *question = result == STORE_DONE && count ? records[0].value : NULL;
-    const bool is_recent = clock_unix_ms() - integer_in(question, "at") < 2LL * HOST_ANSWER_MS;
-    if (question && was_asked_before(job))
+    if (was_asked_before(job)) {
+        json_decref(job->repeat);
         job->repeat = json_incref(question);
-    else if (result != STORE_DONE || (question && is_recent))
+    } else if (clock_unix_ms() - integer_in(question, "at") < 2LL * HOST_ANSWER_MS) {
         job->is_unsure = true;
-    errand_end(errand, after_look_ups);
+    }
 }
 
 static bool can_write_off(const job_t *job, const json_t *claim)
@@ -239,18 +238,32 @@ static void on_looked_up(void *context, int status, json_t *body)
     errand_t *errand = context;
     job_t *job = errand->job;
     const member_t *member = errand->member;
-    const store_key_t key = {SHELF_UNANSWERED, text_in(member->claim, "key")};
     json_t *allocation = seating_read_look_up(member->claim, status, body);
     if (allocation)
-        job->is_unsure |= json_object_set(job->found, key.id, allocation) < 0;
+        job->is_unsure |= json_object_set(job->found, text_in(member->claim, "key"), allocation) < 0;
     else if (is_binding(member) && !can_write_off(job, member->claim))
         job->is_unsure = true;
     const bool has_nothing = json_is_null(allocation) || (allocation && json_object_get(member->claim, "match") &&
                                                           !seating_find_seat(allocation, member->player));
-    if (has_nothing && is_binding(member) && !job->is_abandoning)
-        store_get(job->gate->store, &key, 1, on_question, errand);
-    else
-        errand_end(errand, after_look_ups);
+    if (has_nothing && errand->question)
+        mind_question(job, errand->question);
+    errand_end(errand, after_look_ups);
+}
+
+static void ask_host(errand_t *errand)
+{
+    if (!seating_look_up(errand->job->gate, errand->member->claim, on_looked_up, errand))
+        on_looked_up(errand, 0, NULL);
+}
+
+/* The store is read before the host. The other way round, a request could be granted and its question removed between
+ * the two, and neither would show the seat. */
+static void on_question(void *context, store_result_t result, const store_record_t *records, size_t count)
+{
+    errand_t *errand = context;
+    errand->job->is_unsure |= result != STORE_DONE;
+    errand->question = result == STORE_DONE && count ? json_incref(records[0].value) : NULL;
+    ask_host(errand);
 }
 
 static void look_up(job_t *job, const member_t *member)
@@ -262,8 +275,10 @@ static void look_up(job_t *job, const member_t *member)
         return;
     job->is_unsure |= json_object_set_new(job->found, key, json_null()) < 0;
     errand_t *errand = errand_begin(job, member);
-    if (errand && !seating_look_up(job->gate, member->claim, on_looked_up, errand))
-        on_looked_up(errand, 0, NULL);
+    if (errand && is_binding(member) && !job->is_abandoning)
+        store_get(job->gate->store, &(store_key_t){SHELF_UNANSWERED, key}, 1, on_question, errand);
+    else if (errand)
+        ask_host(errand);
 }
 
 void job_settle(job_t *job)

@@ -1,6 +1,7 @@
 """Two hundred bots play through two gates on three hosts, while a host, a gate and Redis are killed in turn."""
 import collections
 import contextlib
+import json
 import math
 import os
 import re
@@ -9,7 +10,7 @@ import time
 
 from support import wait_until
 from support.crowd import GATE_SETTINGS, arena
-from support.hosts import allocations, host_names, wait_free_slots
+from support.hosts import FakeHost, allocations, host_names, wait_free_slots
 
 WAYS = "play", "search", "browser", "lobby"
 BOTS_PER_WAY, TWINS_PER_WAY = 50, 8
@@ -62,10 +63,10 @@ class Storm:
         for gate in self.gates:
             wait_free_slots(gate, len(self.hosts) * SERVERS * SLOTS)
 
-    def wait_placed_by_each_way(self):
+    def wait_placed_in_each_crowd(self):
         since_ms = now_ms()
-        wait_until(lambda: {event["via"] for event in self.events("placed", since_ms)} == set(WAYS),
-                   "a placement by each way", RECOVERY)
+        wait_until(lambda: all(any(event["at_ms"] >= since_ms for event in crowd.events("placed"))
+                               for crowd in self.crowds.values()), "a placement in each crowd", RECOVERY)
 
     def kill_host(self):
         def has_players(host):
@@ -100,16 +101,16 @@ class Storm:
 
 
 def blow(storm):
-    storm.wait_placed_by_each_way()
+    storm.wait_placed_in_each_crowd()
 
     host = storm.kill_host()
     storm.wait_for_the_stranded()
-    storm.wait_placed_by_each_way()
+    storm.wait_placed_in_each_crowd()
     host.start()
     wait_until(lambda: all(len(host_names(gate)) == 3 for gate in storm.gates), "the host to be back")
 
     storm.gates[0].kill()
-    storm.wait_placed_by_each_way()
+    storm.wait_placed_in_each_crowd()
     storm.gates[0].start()
 
     storm.redis.kill()
@@ -137,9 +138,26 @@ def test_two_hundred_bots_play_through_a_storm(redis_gates, new_supervisor, new_
     assert [stay for stay in stays if stay.ending != "finished" and stay.server not in storm.killed_at] == []
     assert first_servers - set(storm.killed_at) <= {server["id"] for host in storm.hosts for server in host.servers()}
 
-    # The gate's death was felt, and the twins did try.
+    # Each way was taken, the gate's death was felt, and the twins did try.
+    assert {event["via"] for event in storm.events("placed")} == set(WAYS)
     assert storm.gates[0].url in {event["gate"] for event in storm.events("unanswered")}
     assert any(event["reason"] == "already_playing" for twins in storm.twins for event in twins.events("turned_down"))
 
     wait_until(lambda: not any(map(allocations, storm.hosts)), "every match to end")
     storm.wait_all_free()
+
+
+def test_a_seat_that_is_granted_during_a_look_up_is_not_overlooked(gates):
+    """One player on two devices. The host has nothing when the second asks, and then grants the first."""
+    gate = gates.start()
+    host = FakeHost(gate, gates.host_token)
+    host.report()
+    first, second = gate.player("ann"), gate.player("ann")
+    first.send_request("POST", "/v1/play", {"fleet": "arena"})
+    request = host.receive()
+    second.send_request("POST", "/v1/play", {"fleet": "arena"})
+    look_up = host.receive()
+    host.grant(request)
+    assert json.load(first.getresponse())["status"] == "placed"
+    host.answer(look_up, 200, {"allocations": []})
+    assert host.receive()["body"]["key"] == request["body"]["key"]
