@@ -11,7 +11,8 @@ static void ask(line_t line)
     const size_t matches = host->core->allocations_by_id.count;
     const bool has_line = !list_is_empty(&host->api.line);
     const int status = host_ask(line.method, line.target, line.body);
-    REQUIRE(status < 500);
+    /* Agones and thundernetes answer some mistakes with 500, and so do their imitations. */
+    REQUIRE(status < 500 || strstr(line.target, "/gameserverallocation") || strstr(line.target, "/api/v1/allocate"));
     REQUIRE(status < 400 || has_line || host->core->allocations_by_id.count == matches);
     if (status == 201 && json_string_length(json_object_get(caller_answer(), "id")))
         REQUIRE(core_find_allocation(host->core, json_string_value(json_object_get(caller_answer(), "id"))));

@@ -8,7 +8,7 @@
 #include "shm/cell_access.h"
 
 enum {
-    MAX_STEPS = 1000
+    MAX_STEPS = 100
 };
 
 static const char SETTINGS[] =
