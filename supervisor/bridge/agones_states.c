@@ -6,6 +6,8 @@
 
 #include <time.h>
 
+#include "http/timer.h"
+
 enum {
     RETRY_MS = 10, /* for a slot that the supervisor has yet to free */
     MAX_RESERVE_SECONDS = 10 * 365 * 24 * 60 * 60,
@@ -152,7 +154,7 @@ static void pursue_wish(agones_t *agones)
     else if (memory->wish == WISH_ALLOCATE)
         again_ms = RETRY_MS;
     if (again_ms)
-        evtimer_add(agones->wish_timer, (&(struct timeval){again_ms / 1000, again_ms % 1000 * 1000}));
+        timer_start(agones->wish_timer, again_ms);
     agones_publish(agones);
 }
 

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "http/json.h"
+#include "http/timer.h"
 
 enum {
     INTERVAL_MS = 1000,
@@ -58,7 +59,7 @@ static void reply(agent_t *agent, http_request_t *request, gsdk_state_t state)
 static void excuse_silence(agent_t *agent, int limit_ms)
 {
     agent->bridge->health_ms = 0;
-    evtimer_add(agent->silence, (&(struct timeval){limit_ms / 1000, (suseconds_t)(limit_ms % 1000) * 1000}));
+    timer_start(agent->silence, limit_ms);
 }
 
 static void end_silence(agent_t *agent)

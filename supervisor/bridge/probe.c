@@ -4,6 +4,8 @@
 
 #include <stdarg.h>
 
+#include "http/timer.h"
+
 const char *check_option(const check_t *check, const char *name, size_t index)
 {
     char option[64];
@@ -21,7 +23,7 @@ static void wait_for(check_t *check, int fd, short what, int64_t delay_ms, event
 {
     delay_ms = delay_ms > 0 ? delay_ms : 0;
     event_assign(check->event, check->bridge->base, fd, what, callback, check);
-    event_add(check->event, &(struct timeval){delay_ms / 1000, delay_ms % 1000 * 1000});
+    timer_start(check->event, delay_ms);
 }
 
 static void begin_current(check_t *check)

@@ -6,6 +6,8 @@
 
 #include <signal.h>
 
+#include "http/timer.h"
+
 enum {
     MAX_CONNECTIONS = 64,
     MAX_BODY_BYTES = 512 * 1024,
@@ -22,11 +24,6 @@ typedef struct {
 void bridge_note_health(bridge_t *bridge)
 {
     bridge->health_ms = clock_monotonic_ms();
-}
-
-static void start_timer(struct event *timer, int delay_ms)
-{
-    event_add(timer, &(struct timeval){delay_ms / 1000, (suseconds_t)(delay_ms % 1000) * 1000});
 }
 
 static void on_news(evutil_socket_t fd, short what, void *context)
@@ -63,7 +60,7 @@ static void on_beat(evutil_socket_t fd, short what, void *context)
     const int interval_ms = paddock_beat_interval_ms(&worker->bridge.pd);
     on_news(fd, what, &worker->bridge);
     judge_health(worker, interval_ms);
-    start_timer(worker->beat, interval_ms);
+    timer_start(worker->beat, interval_ms);
 }
 
 /* A game behind a wrapper script outlives it while it saves, and may still call. */
@@ -75,7 +72,7 @@ static void on_game_end(evutil_socket_t fd, short what, void *context)
     bridge_t *bridge = &worker->bridge;
     if (paddock_flags(&bridge->pd) & PADDOCK_IS_STOPPING && kill(-bridge->settings->game, 0) == 0) {
         evtimer_assign(worker->game_end, bridge->base, on_game_end, worker);
-        start_timer(worker->game_end, LINGER_CHECK_MS);
+        timer_start(worker->game_end, LINGER_CHECK_MS);
         return;
     }
     if (bridge->settings->dialect->finish)

@@ -9,8 +9,8 @@
 #include "gate/fields.h"
 #include "gate/ids.h"
 #include "gate/seating.h"
-#include "gate/timer.h"
 #include "http/json.h"
+#include "http/timer.h"
 
 #define ERRANDS "errands"
 
@@ -85,7 +85,7 @@ static void on_settled(void *context, store_result_t result, uint64_t version)
     (void)version;
     carrier_t *carrier = context;
     if (result != STORE_DONE) {
-        timer_set(carrier->timer, result == STORE_CONFLICT ? 0 : RETRY_MS);
+        timer_start(carrier->timer, result == STORE_CONFLICT ? 0 : RETRY_MS);
         return;
     }
     /* Not before the commit: until then another gate might still have handed these seats out. */
@@ -117,7 +117,7 @@ static void on_outcome(void *context, json_t *outcome)
     json_decref(carrier->outcome);
     carrier->outcome = json_incref(outcome);
     int64_t wait_ms = integer_in(outcome, "retry_after_ms");
-    timer_set(carrier->timer, is_final(outcome) ? 0 : wait_ms > 0 && wait_ms < LEASE_MS / 2 ? wait_ms : LEASE_MS / 2);
+    timer_start(carrier->timer, is_final(outcome) ? 0 : wait_ms > 0 && wait_ms < LEASE_MS / 2 ? wait_ms : LEASE_MS / 2);
 }
 
 /* Seating is asked only just after the errand was seen to be open, as asking may displace its players' later holds. */
@@ -143,7 +143,7 @@ static void on_read(void *context, store_result_t result, const store_record_t *
     (void)count;
     carrier_t *carrier = context;
     if (result != STORE_DONE) {
-        timer_set(carrier->timer, RETRY_MS);
+        timer_start(carrier->timer, RETRY_MS);
     } else if (!records[0].value) {
         drop(carrier);
     } else if (is_final(carrier->outcome)) {
@@ -191,14 +191,14 @@ void errands_carry(gate_t *gate, json_t *errand)
     *carrier = (carrier_t){.gate = gate, .timer = timer, .kind = kind, .errand = json_incref(errand)};
     list_append(&errands->all, &carrier->link);
     table_add(&errands->by_attempt, &carrier->node, hash);
-    timer_set(timer, 0);
+    timer_start(timer, 0);
 }
 
 static void on_swept(void *context, store_result_t result, const store_record_t *records, size_t count)
 {
     gate_t *gate = context;
     if (result != STORE_DONE || count == 0) {
-        timer_set(gate->errands->sweep, SWEEP_MS);
+        timer_start(gate->errands->sweep, SWEEP_MS);
         return;
     }
     int64_t now = clock_unix_ms();
@@ -224,7 +224,7 @@ static int start(gate_t *gate, problem_t *problem)
     }
     list_init(&errands->all);
     gate->errands = errands;
-    timer_set(errands->sweep, SWEEP_MS);
+    timer_start(errands->sweep, SWEEP_MS);
     return 0;
 }
 

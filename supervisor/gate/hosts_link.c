@@ -8,9 +8,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "gate/fields.h"
-#include "gate/timer.h"
 #include "http/json.h"
 #include "http/link.h"
+#include "http/timer.h"
 #include "http/token.h"
 #include "http/websocket.h"
 
@@ -77,7 +77,7 @@ static bool expect_answer(host_link_t *link, uint64_t id, int64_t wait_ms, host_
     *question = (question_t){.link = link, .deadline = deadline, .done = done, .context = context};
     table_add(&link->requests, &question->by_id, hash_number(id));
     list_append(&link->outstanding, &question->in_link);
-    timer_set(deadline, HOST_ANSWER_MS + wait_ms);
+    timer_start(deadline, HOST_ANSWER_MS + wait_ms);
     return true;
 }
 
@@ -186,7 +186,7 @@ static void take_report(host_link_t *link, json_t *message)
     if (text_in(report, "last")[0])
         dismiss(link, WEBSOCKET_NORMAL, link->host->has_stopped ? "it has stopped" : "its games run on");
     else
-        timer_set(link->expiry, lifetime_ms < MIN_LIFETIME_MS ? MIN_LIFETIME_MS : lifetime_ms);
+        timer_start(link->expiry, lifetime_ms < MIN_LIFETIME_MS ? MIN_LIFETIME_MS : lifetime_ms);
 }
 
 static bool take_answer(host_link_t *link, json_t *message)
@@ -264,7 +264,7 @@ static void open_link(gate_t *gate, http_request_t *request, const credential_t 
         .silence_ms = LINK_SILENCE_MS};
     link->socket = websocket_accept(request, &options);
     if (link->socket)
-        timer_set(expiry, LINK_SILENCE_MS);
+        timer_start(expiry, LINK_SILENCE_MS);
     else
         link_free(link, "");
 }

@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "gate/hosts.h"
 #include "gate/search_records.h"
-#include "gate/timer.h"
+#include "http/timer.h"
 
 #define TURN_SHELF "queue-turns"
 
@@ -45,7 +45,7 @@ static void rest(watch_t *watch, int64_t ms)
     json_decref(watch->waiting);
     watch->waiting = NULL;
     watch->is_busy = false;
-    timer_set(watch->timer, watch->was_woken && ms > watch->rest_ms ? watch->rest_ms : ms);
+    timer_start(watch->timer, watch->was_woken && ms > watch->rest_ms ? watch->rest_ms : ms);
 }
 
 static void put_turn(watch_t *watch, uint64_t expected, int64_t lifetime_ms, store_done_t *done)
@@ -148,7 +148,7 @@ void matchmaker_wake(gate_t *gate, const char *queue)
         return;
     watch->was_woken = true;
     if (!watch->is_busy)
-        timer_set(watch->timer, 0);
+        timer_start(watch->timer, 0);
 }
 
 static void wake_all(gate_t *gate)
@@ -156,7 +156,7 @@ static void wake_all(gate_t *gate)
     for (uint32_t i = 0; i < gate->config->queue_count; i++) {
         watch_t *watch = watch_for(gate, gate->config->queues[i].name);
         if (watch && !watch->is_busy)
-            timer_set(watch->timer, 0);
+            timer_start(watch->timer, 0);
     }
 }
 

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "gate/fields.h"
-#include "gate/timer.h"
+#include "http/timer.h"
 
 enum {
     RECEIPT_DELAY_MS = 10,
@@ -22,10 +22,10 @@ typedef struct {
     uint64_t version;
 } stray_t;
 
-static void start_timer(struct event *timer, int64_t ms)
+static void start_unless_pending(struct event *timer, int64_t ms)
 {
     if (!evtimer_pending(timer, NULL))
-        timer_set(timer, ms);
+        timer_start(timer, ms);
 }
 
 void seating_note_receipt(struct seating *seating, const char *key)
@@ -33,7 +33,7 @@ void seating_note_receipt(struct seating *seating, const char *key)
     if (json_object_size(seating->receipts) < MAX_RECEIPTS)
         json_object_set_new_nocheck(seating->receipts, key, json_true());
     if (!seating->receipts_in_flight)
-        start_timer(seating->receipt_timer, RECEIPT_DELAY_MS);
+        start_unless_pending(seating->receipt_timer, RECEIPT_DELAY_MS);
 }
 
 /* An object keeps its keys in the order in which they came. */
@@ -45,7 +45,7 @@ static void on_receipts_stored(void *context, store_result_t result, uint64_t ve
         json_object_del(seating->receipts, json_object_iter_key(json_object_iter(seating->receipts)));
     seating->receipts_in_flight = 0;
     if (json_object_size(seating->receipts))
-        start_timer(seating->receipt_timer, result == STORE_DONE ? RECEIPT_DELAY_MS : SEATING_SOON_MS);
+        start_unless_pending(seating->receipt_timer, result == STORE_DONE ? RECEIPT_DELAY_MS : SEATING_SOON_MS);
 }
 
 static void store_receipts(evutil_socket_t fd, short what, void *context)
@@ -107,7 +107,7 @@ static void clear_up(gate_t *gate, const store_record_t *record)
 static void sweep_later(struct seating *seating)
 {
     const int64_t pause_ms = hosts_patience_ms(seating->gate) / 2;
-    start_timer(seating->sweep_timer, pause_ms < MAX_SWEEP_PAUSE_MS ? pause_ms : MAX_SWEEP_PAUSE_MS);
+    start_unless_pending(seating->sweep_timer, pause_ms < MAX_SWEEP_PAUSE_MS ? pause_ms : MAX_SWEEP_PAUSE_MS);
 }
 
 static void on_page(void *context, store_result_t result, const store_record_t *records, size_t count)
@@ -121,7 +121,7 @@ static void on_page(void *context, store_result_t result, const store_record_t *
             clear_up(seating->gate, record);
     text_copy(seating->sweep_after, sizeof seating->sweep_after, count ? records[count - 1].id : "");
     if (seating->sweep_after[0])
-        start_timer(seating->sweep_timer, SEATING_SOON_MS);
+        start_unless_pending(seating->sweep_timer, SEATING_SOON_MS);
     else
         sweep_later(seating);
 }
