@@ -72,3 +72,10 @@ bool text_is_uuid(const char *text)
             return false;
     return !*text;
 }
+
+bool text_is_visible_ascii(const char *text)
+{
+    while (*text > ' ' && *text <= '~')
+        text++;
+    return !*text;
+}

@@ -22,3 +22,6 @@ size_t text_make_printable(char *target, size_t size, const char *source, size_t
 
 /* 8-4-4-4-12 hexadecimal digits, in either case. */
 bool text_is_uuid(const char *text);
+
+/* No space, control character or byte past ASCII. True of "". */
+bool text_is_visible_ascii(const char *text);

@@ -30,20 +30,13 @@ static bool read_contents(reader_t *reader, const field_t *field, const node_t *
     return true;
 }
 
-static bool is_one_word(const char *text)
-{
-    while (*text > ' ' && *text <= '~')
-        text++;
-    return !*text;
-}
-
 bool read_redis_file(reader_t *reader, const field_t *field, const node_t *value, void *target)
 {
     const char **url = target;
     if (*url)
         return reader_refuse(reader, value, "there are both `redis` and `redis_file`; remove one");
     return read_contents(reader, field, value, url) &&
-           ((**url && is_one_word(*url)) ||
+           ((**url && text_is_visible_ascii(*url)) ||
             reader_refuse(reader, value, "the `redis_file` must hold one URL; write redis://:PASSWORD@HOST:PORT"));
 }
 
@@ -84,7 +77,7 @@ static bool read_credential_token(reader_t *reader, const field_t *field, const 
     const char *token = "";
     if (!read_contents(reader, field, value, &token))
         return false;
-    if (!is_one_word(token) || strlen(token) < HTTP_MIN_TOKEN_BYTES || strlen(token) > HTTP_MAX_TOKEN_BYTES ||
+    if (!text_is_visible_ascii(token) || strlen(token) < HTTP_MIN_TOKEN_BYTES || strlen(token) > HTTP_MAX_TOKEN_BYTES ||
         token_is_players(token))
         return reader_refuse(reader, value,
                              "the `token_file` must hold one word of %d to %d ASCII characters, and not a player's "
@@ -213,7 +206,8 @@ bool read_proxies(reader_t *reader, const field_t *field, const node_t *value, v
 static bool is_origin(const char *text)
 {
     const char *host = strstr(text, "://");
-    return text_equal(text, "*") || (host && host > text && host[3] && is_one_word(text) && !strpbrk(host + 3, "/*?#"));
+    return text_equal(text, "*") ||
+           (host && host > text && host[3] && text_is_visible_ascii(text) && !strpbrk(host + 3, "/*?#"));
 }
 
 bool read_origins(reader_t *reader, const field_t *field, const node_t *value, void *target)

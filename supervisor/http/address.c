@@ -125,19 +125,12 @@ static int take_parts(const struct evhttp_uri *uri, http_url_t *url, problem_t *
     return 0;
 }
 
-static bool is_visible_ascii(const char *text)
-{
-    while (*text > ' ' && *text <= '~')
-        text++;
-    return !*text;
-}
-
 int http_url_parse(const char *text, http_url_t *url, problem_t *problem)
 {
     memset(url, 0, sizeof *url);
     if (strlen(text) > HTTP_MAX_URL_BYTES)
         return problem_set(problem, "is longer than the limit of %d bytes; shorten it", HTTP_MAX_URL_BYTES);
-    struct evhttp_uri *uri = is_visible_ascii(text) ? evhttp_uri_parse(text) : NULL;
+    struct evhttp_uri *uri = text_is_visible_ascii(text) ? evhttp_uri_parse(text) : NULL;
     if (!uri)
         return problem_set(problem, "is not a URL; write it as https://HOST[:PORT]/PATH, percent-encoded");
     const int result = take_parts(uri, url, problem);
