@@ -122,12 +122,12 @@ static void read_account(change_t *change);
 
 static void on_changed(void *context, store_result_t result, uint64_t version)
 {
+    (void)version;
     change_t *change = context;
     if (result == STORE_CONFLICT && ++change->tries < MAX_CHANGE_TRIES) {
         read_account(change);
         return;
     }
-    change->call->account_version = version;
     if (result == STORE_DONE)
         change->done(change->call);
     else

@@ -115,7 +115,6 @@ static void on_account(void *context, store_result_t result, const store_record_
         call_fail_suspended(call, records->value);
     } else {
         call->account = json_incref(records->value);
-        call->account_version = records->version;
         whole->step(call);
     }
 }

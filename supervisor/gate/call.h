@@ -16,7 +16,6 @@ typedef struct {
     char player[PLAYER_ID_SIZE];
     json_t *account; /* for a player's call: as stored, with `name` and `characters` */
     void *work;      /* zeroed memory of the size asked for */
-    uint64_t account_version;
     int64_t token_expires_unix_ms;
 } call_t;
 

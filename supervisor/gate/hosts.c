@@ -33,12 +33,6 @@ host_t *hosts_find(const gate_t *gate, const char *name)
     return NULL;
 }
 
-bool hosts_is_present(const gate_t *gate, const char *name)
-{
-    const host_t *host = hosts_find(gate, name);
-    return host && host->link;
-}
-
 int64_t hosts_patience_ms(const gate_t *gate)
 {
     return gate->config->hold_ms ? gate->config->hold_ms : DEFAULT_PATIENCE_MS;

@@ -79,7 +79,6 @@ bool hosts_ask(gate_t *gate, const char *name, const host_request_t *request, ho
 bool hosts_release_unused(gate_t *gate, const char *name, const char *match, host_answer_t *done, void *context);
 
 host_t *hosts_find(const gate_t *gate, const char *name); /* present or not; NULL if unknown */
-bool hosts_is_present(const gate_t *gate, const char *name);
 const match_t *hosts_find_match(const host_t *host, const char *id);
 const list_t *hosts_offers(const gate_t *gate, const char *fleet); /* of trusted hosts; may be NULL */
 stock_t *hosts_find_stock(const host_t *host, const char *fleet, const char *version);

@@ -89,7 +89,7 @@ static void read_claims(job_t *job)
     store_get(job->gate->store, keys, job->count, on_claims, job);
 }
 
-void job_start_over(job_t *job)
+static void job_start_over(job_t *job)
 {
     forget_reading(job);
     if (++job->restarts > MAX_RESTARTS)

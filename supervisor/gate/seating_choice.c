@@ -29,7 +29,7 @@ static int32_t worst_latency(json_t *players, const char *region, bool has_limit
     return worst;
 }
 
-void seating_read_wish(gate_t *gate, json_t *request, wish_t *wish)
+static void seating_read_wish(gate_t *gate, json_t *request, wish_t *wish)
 {
     json_t *players = json_object_get(request, "players"), *measured = NULL, *ms;
     const char *mode = text_in(request, "mode"), *region;

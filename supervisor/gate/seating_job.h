@@ -73,7 +73,6 @@ typedef struct {
 /* seating.c */
 void seating_place_for(call_t *call, json_t *request, seating_done_t *done); /* with the call as context */
 void job_finish(job_t *job, json_t *outcome);                                /* takes over `outcome` */
-void job_start_over(job_t *job);
 void job_ask_anew(job_t *job);
 void job_ask_again(job_t *job, json_t *question);
 void job_keep_seats(job_t *job, json_t *allocation);
@@ -87,7 +86,6 @@ bool seating_look_up(gate_t *gate, const json_t *record, host_answer_t *done, vo
 json_t *seating_read_look_up(const json_t *record, int status, json_t *body);
 
 /* seating_choice.c */
-void seating_read_wish(gate_t *gate, json_t *request, wish_t *wish);
 /* The question for the next host, without its key; or NULL, with the outcome. */
 json_t *job_choose(job_t *job, json_t **outcome);
 http_handler_t route_explain;

@@ -35,7 +35,7 @@ static void *must_allocate(size_t size)
     return memory;
 }
 
-void store_forget_records(store_request_t *request)
+static void store_forget_records(store_request_t *request)
 {
     for (size_t i = 0; i < request->record_count; i++) {
         json_decref(request->records[i].value);

@@ -53,7 +53,6 @@ store_backend_t *store_redis_open(struct event_base *base, store_t *store, const
 /* Adds the next record of an answer. `id` is for STORE_LIST, and `text` is NULL for an absent record. False, with the
  * cause logged, if it cannot be read. */
 bool store_add_record(store_request_t *request, const char *id, const char *text, size_t length, uint64_t version);
-void store_forget_records(store_request_t *request);
 
 /* Takes the request off the backend's list. Its callback runs later. */
 void store_finish(store_request_t *request, store_result_t result);
