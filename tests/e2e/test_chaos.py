@@ -136,7 +136,7 @@ def check_leaks(supervisor, load, servers):
     assert sorted(os.listdir(supervisor.dir / "stdin")) == sorted(server["id"] for server in servers)
     assert supervisor.kill(signal.SIGUSR2) == 0
     assert collections.Counter(record.kind for record in ledger.read(supervisor.dir / "ledger")) == collections.Counter(
-        {ledger.HOST: 1, ledger.CONFIG: 1, ledger.FLEET: len(FLEETS), ledger.REVISION: len(FLEETS),
+        {ledger.HOST: 1, ledger.KEY: 1, ledger.CONFIG: 1, ledger.FLEET: len(FLEETS), ledger.REVISION: len(FLEETS),
          ledger.SERVER: SERVERS, ledger.PROCESS: SERVERS, ledger.ALLOCATION: len(load.held)})
 
 

@@ -34,6 +34,7 @@ def test_the_report_has_all_that_status_has_and_the_room_that_is_left(supervisor
     assert (first["format"], first["last"], first["lifetime_ms"]) == (1, None, 6000)
     assert second["sequence"] == first["sequence"] + 1
     host, [arena] = first["host"], first["fleets"]
+    del status["fleets"][0]["last_output"]  # which the command reads from a log, and no report has
     assert status["host"].items() <= host.items() and status["fleets"][0].items() <= arena.items()
     assert host["free_ports"] == len(supervisor.ports) - 1
     assert 0 <= host["cpu_headroom_millicores"] <= host["cpu_millicores"] == os.cpu_count() * 1000
@@ -41,7 +42,8 @@ def test_the_report_has_all_that_status_has_and_the_room_that_is_left(supervisor
     assert arena["start_ms"] > 0
     shared = {"version": "1", "slots": 2, "free_slots": 2, "can_start": 5, "start_ms": arena["start_ms"],
               "counters": {"players": {"count": 3, "capacity": 8}}, "starting": 0, "ready": 1, "allocated": 0,
-              "reserved": 0, "draining": 0, "stopping": 0, "waiting": 0}
+              "reserved": 0, "draining": 0, "stopping": 0, "waiting": 0,
+              "seats": 0, "free_seats": 0, "held_seats": 0, "taken_seats": 0, "open_seats": 0}
     assert arena["versions"] == [shared] and shared.items() <= arena.items()
 
     supervisor.kill()
