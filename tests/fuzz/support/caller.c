@@ -5,6 +5,7 @@
 #include "http/internal.h"
 
 json_t *caller_headers;
+bool caller_takes_any_answer;
 
 static http_relay_t *waiting[32];
 static json_t *answer;
@@ -27,14 +28,16 @@ static void on_answer(void *place, int status, json_t *body)
     json_decref(answer);
     answer = json_incref(body);
     answer_status = status;
-    REQUIRE(status >= 200 && status < 600 && (body || status == 204 || status == 200));
     char *text = body ? json_dumps(body, JSON_ENCODE_ANY) : NULL;
     if (getenv("FUZZ_LOG"))
         fprintf(stderr, "%d %.600s\n", status, text ? text : "");
-    REQUIRE(!body || text);
+    REQUIRE(status >= 200 && status < 600 && (!body || text));
+    free(text);
+    if (caller_takes_any_answer)
+        return;
+    REQUIRE(body || status == 204 || status == 200);
     REQUIRE(status < 400 || json_string_length(body) || json_string_length(json_object_get(body, "message")) ||
             json_string_length(json_object_get(json_object_get(body, "error"), "message")));
-    free(text);
 }
 
 int caller_ask(const http_server_options_t *server, http_scope_t scope, const char *method, const char *target,

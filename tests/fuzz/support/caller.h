@@ -7,6 +7,9 @@
 /* Sent with each request; may be NULL. */
 extern json_t *caller_headers;
 
+/* While it is set, an answer may be a host's, which the gate passes on as it came. */
+extern bool caller_takes_any_answer;
+
 /* Returns the status, or 0 while the answer is deferred. `body` may be NULL. */
 int caller_ask(const http_server_options_t *server, http_scope_t scope, const char *method, const char *target,
                const char *body);

@@ -187,6 +187,8 @@ void gate_answer(const char *rest)
                                 json_integer_value(json_array_get(link->questions, 0)), rest);
     REQUIRE(length > 0);
     json_array_remove(link->questions, 0);
+    caller_takes_any_answer = true;
     gate_tell(LINK_TRUSTED, (input_t){(const uint8_t *)text, (size_t)length});
+    caller_takes_any_answer = false;
     free(text);
 }
