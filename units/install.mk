@@ -24,8 +24,13 @@ PACKAGES_all += lowdown
 PACKAGES_test-e2e += pkgconf
 HAS_LOWDOWN := $(shell command -v lowdown)
 
-$(BUILD)/man/%: $$(filter $(BUILD)/$$(basename $$*),$$(PROGRAMS)) $$(MANUAL_$$*) units/manual.sh
-	@mkdir -p $(@D)
+# The builder owns the folder, and so can replace or remove the pages that `sudo make install` writes in it.
+all: | $(BUILD)/man
+$(BUILD)/man:
+	@mkdir -p $@
+
+$(BUILD)/man/%: $$(filter $(BUILD)/$$(basename $$*),$$(PROGRAMS)) $$(MANUAL_$$*) units/manual.sh | $(BUILD)/man
+	@rm -f $@
 	sh units/manual.sh $* $(VERSION) '$(or $(SUMMARY_$*),part of the Paddock game-server supervisor)' \
 	    $(filter-out units/manual.sh,$^) >$@
 
