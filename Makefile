@@ -71,10 +71,11 @@ $(MESSAGES).o: $(MESSAGES).c
 $(BUILD)/lib/bridge.a: $(MESSAGES).o
 $(foreach file,$(wildcard supervisor/bridge/agones*.c),$(BUILD)/obj/$(file:.c=.o) $(BUILD)/tidy/$(file:.c=.ok)): $(MESSAGES).h
 
-$(BUILD)/lib/%.a: $$(call objects,$$(call folder,$$*))
+# The folder is named too, since it changes when a source is moved or removed.
+$(BUILD)/lib/%.a: $$(call objects,$$(call folder,$$*)) $$(call folder,$$*)
 	@mkdir -p $(@D)
 	@rm -f $@
-	$(AR) rcs $@ $^
+	$(AR) rcs $@ $(filter %.o,$^)
 
 $(BUILD)/paddock: $(call archives,cli)
 	$(LINK) $^ $(LIBRARIES) -lncursesw -ltinfo -o $@
