@@ -12,6 +12,7 @@
 enum {
     RINGS_PER_WAKE = 64,
     SAMPLE_BATCH = 32,
+    CROWDED_HOST = 500,
     BEATS_PER_DEADLINE = 4,
     SLOWEST_BEAT_MS = 5000,
     LIST_VALUE_BYTES = 64, /* the sheet's allowance for each, on average */
@@ -162,11 +163,17 @@ static void sample(process_t *process, int64_t watched_ms, int64_t now_ms)
                 watched_ms, now_ms);
 }
 
+/* A pass costs by the server, so a crowded host makes fewer. */
+int64_t cells_sample_interval_ms(const daemon_t *daemon)
+{
+    return daemon->core->processes > CROWDED_HOST ? 2 * TICK_MS : TICK_MS;
+}
+
 void cells_sample(daemon_t *daemon, int64_t now_ms)
 {
     /* A longer gap means that the supervisor, and perhaps the whole machine, stood still. */
     const int64_t gap_ms = now_ms - daemon->sampled_ms;
-    const int64_t watched_ms = gap_ms <= (int64_t)2 * TICK_MS ? gap_ms : TICK_MS;
+    const int64_t watched_ms = gap_ms <= 2 * cells_sample_interval_ms(daemon) ? gap_ms : TICK_MS;
     daemon->sampled_ms = now_ms;
     /* A pass is all cache misses, so those of a batch are started together. */
     for (list_t *node = daemon->running.next; node != &daemon->running;) {

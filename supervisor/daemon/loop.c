@@ -36,6 +36,7 @@ static void tick(daemon_t *daemon)
     const int64_t now_ms = clock_monotonic_ms();
     follow_wall_clock(daemon, now_ms);
     cells_sample(daemon, now_ms);
+    timer_start(daemon->tick_timer, cells_sample_interval_ms(daemon));
     survey_sample_cpu(daemon, now_ms);
     disks_look(daemon, now_ms);
     if (daemon->finishes_a_stop && daemon->stop_signals < 3 && now_ms - daemon->started_ms > FINISH_STOP_MS)
@@ -101,7 +102,7 @@ int loop_open(daemon_t *daemon, problem_t *problem)
     daemon->core_timer = evtimer_new(daemon->base, on_core_timer, daemon);
     daemon->tend_timer = evtimer_new(daemon->base, tend_on_timer, daemon);
     daemon->logs_timer = evtimer_new(daemon->base, on_logs_timer, daemon);
-    daemon->tick_timer = event_new(daemon->base, -1, EV_PERSIST, on_tick, daemon);
+    daemon->tick_timer = evtimer_new(daemon->base, on_tick, daemon);
     daemon->watchdog_timer = event_new(daemon->base, -1, EV_PERSIST, on_watchdog_timer, daemon);
     daemon->core_timer_at_ms = NEVER;
     if (!daemon->signal_event || !daemon->spawner_event || !daemon->core_timer || !daemon->tend_timer ||

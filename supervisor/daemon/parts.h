@@ -72,6 +72,7 @@ cell_plan_t cells_plan(daemon_t *daemon, const server_t *server);
 void cells_watch(process_t *process);
 void cells_unwatch(process_t *process);
 void cells_on_doorbell(evutil_socket_t fd, short what, void *context);
+int64_t cells_sample_interval_ms(const daemon_t *daemon);
 void cells_sample(daemon_t *daemon, int64_t now_ms);
 void cells_update_settings(daemon_t *daemon);
 

@@ -167,13 +167,14 @@ static bool trim(log_limits_t *limits, log_t *log, uint64_t keep_bytes)
 }
 
 /* The slowest lane in which the log, at its present rate, grows by an eighth of its cap between two visits. It slows
- * by one lane at a time, and no further than the number of logs calls for. */
+ * by one lane at a time, or two if it has not grown, and no further than the number of logs calls for. */
 static int choose_lane(const log_limits_t *limits, const log_t *log, off_t grown_bytes)
 {
     const log_caps_t *caps = &limits->caps;
     uint64_t cap = caps->server_bytes ? caps->server_bytes : caps->total_bytes / limits->watched_count;
     int slowest = LANE_COUNT - 1 - (limits->watched_count <= 256) - (limits->watched_count <= 64);
-    int lane = log->lane < slowest ? log->lane + 1 : slowest;
+    int slower = log->lane + (grown_bytes || log->lane == LANE_FASTEST ? 1 : 2);
+    int lane = slower < slowest ? slower : slowest;
     double bytes_per_ms = (double)grown_bytes / (double)(limits->now_ms - log->visited_ms + 1);
     while (cap && lane > LANE_FASTEST && bytes_per_ms * lane_period_ms[lane] > (double)cap / 8)
         lane--;
