@@ -23,7 +23,7 @@ from .api import Api
 from .network import write_token
 from .notify import NotifySocket
 from .paths import BUILD, UNPACKED
-from .ports import PortBlock
+from .ports import MIDDLE, PortBlock
 from .processes import assert_no_sanitizer_report
 from .waiting import PATIENCE, wait_until
 
@@ -251,7 +251,7 @@ class Gates:
         self.store, self.all, self.redis = store, [], None
         self._cleanup = contextlib.ExitStack()
         self.root = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="paddock-gate-test-")))
-        self._ports = iter(self._cleanup.enter_context(contextlib.closing(PortBlock())).ports)
+        self._ports = iter(self._cleanup.enter_context(contextlib.closing(PortBlock())).ports[MIDDLE])
         self.host_token_file, self.backend_token_file = self.root / "hosts.token", self.root / "backend.token"
         self.host_token, self.backend_token = write_token(self.host_token_file), write_token(self.backend_token_file)
         if store == "redis":
