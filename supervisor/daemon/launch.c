@@ -23,12 +23,13 @@ typedef struct {
 } defaults_t;
 
 /* A game inherits these and nothing else, so that no secret and nothing of systemd's reaches it. */
-static void collect_defaults(defaults_t *defaults, const user_t *user)
+static void collect_defaults(defaults_t *defaults, char *mark, const user_t *user)
 {
     static const char *const inherited[] = {
         "PATH=", "LANG=", "LC_ALL=", "TZ=", "TMPDIR=", "HOME=", "USER=", "LOGNAME="};
     const size_t not_about_the_user = 5;
     size_t count = 0;
+    defaults->list[count++] = mark;
     for (size_t i = 0; i < (user ? not_about_the_user : COUNT_OF(inherited)); i++) {
         char **entry = environ;
         while (*entry && strncmp(*entry, inherited[i], strlen(inherited[i])) != 0)
@@ -110,7 +111,7 @@ static int spawn(process_t *process, setting_t *setting, problem_t *problem)
     const server_t *server = process->server;
     const fleet_spec_t *spec = server->revision->spec;
     defaults_t defaults;
-    collect_defaults(&defaults, setting->user);
+    collect_defaults(&defaults, daemon->mark, setting->user);
     launch_t *launch =
         launch_build(spec, &(launch_facts_t){server->id, server->saved.index, daemon->config->config->address,
                                              server->saved.ports, spec->uses_data_dir ? setting->data : NULL,

@@ -36,7 +36,7 @@ daemon_t *daemon_new(const daemon_options_t *options, problem_t *problem)
         return NULL;
     daemon_t *daemon = calloc(1, sizeof *daemon);
     if (daemon)
-        daemon->core = core_new(&daemon_effects, daemon, (uint64_t)clock_unix_ms() * 1000);
+        daemon->core = core_new(&daemon_effects, daemon, (uint64_t)clock_unix_ms() * 1000 + random_u64() % 1000);
     if (!daemon || !daemon->core) {
         free(daemon);
         problem_set(problem, "out of memory");
@@ -66,6 +66,7 @@ int daemon_lock_directory(daemon_t *daemon, problem_t *problem)
         return -1;
     daemon->dir = runtime_dir_open(path, problem);
     snprintf(daemon->prefix, sizeof daemon->prefix, "paddock-%012" PRIx64, hash_text(0, path) >> 16);
+    snprintf(daemon->mark, sizeof daemon->mark, SWEEP_MARK "%s", daemon->prefix);
     return daemon->dir ? 0 : -1;
 }
 
@@ -136,6 +137,8 @@ int daemon_start(daemon_t *daemon, config_t *config, problem_t *problem)
         return -1;
     adopt_carry_on(daemon);
     daemon->sweeper = sweeper_new(processes_is_known, daemon, problem);
+    if (daemon->sweeper)
+        sweeper_set_mark(daemon->sweeper, daemon->mark);
     if (!daemon->sweeper || apply_first_config(daemon, config, problem) < 0)
         return -1;
     return board_publish(daemon->board, problem);

@@ -95,6 +95,7 @@ struct daemon {
     daemon_options_t options;
     char program[PATH_MAX], bridge[PATH_MAX + 16];
     char prefix[OBJECT_PREFIX_MAX + 1]; /* of this directory's shared-memory objects */
+    char mark[sizeof SWEEP_MARK + OBJECT_PREFIX_MAX];
     char start_id[40];
     int64_t started_ms;
     uint64_t open_files, open_files_before;

@@ -26,6 +26,7 @@ struct sweeper {
     sweep_is_known_t *is_known;
     void *context;
     pid_t self;
+    const char *mark;
     bool needs_evidence; /* a child that we did not start may be somebody else's orphan */
 };
 
@@ -126,6 +127,11 @@ sweeper_t *sweeper_new(sweep_is_known_t *is_known, void *context, problem_t *pro
     return sweeper;
 }
 
+void sweeper_set_mark(sweeper_t *sweeper, const char *setting)
+{
+    sweeper->mark = setting;
+}
+
 void sweeper_free(sweeper_t *sweeper)
 {
     free(sweeper);
@@ -173,11 +179,15 @@ static bool has_dead_environment(const sweep_t *sweep, pid_t pid)
     char *variables = malloc(ENVIRONMENT_MAX_BYTES);
     ssize_t length = variables ? files_read_start(path, variables, ENVIRONMENT_MAX_BYTES) : 0;
     const size_t prefix = strlen(SERVER_VARIABLE);
-    bool found = false;
-    for (ssize_t at = 0; at < length && !found; at += (ssize_t)strlen(variables + at) + 1)
-        found = strncmp(variables + at, SERVER_VARIABLE, prefix) == 0 && is_dead_server(sweep, variables + at + prefix);
+    const char *mark = sweep->sweeper->mark;
+    bool found = false, is_foreign = false;
+    for (ssize_t at = 0; at < length; at += (ssize_t)strlen(variables + at) + 1) {
+        const char *setting = variables + at;
+        found |= strncmp(setting, SERVER_VARIABLE, prefix) == 0 && is_dead_server(sweep, setting + prefix);
+        is_foreign |= mark && strncmp(setting, SWEEP_MARK, strlen(SWEEP_MARK)) == 0 && strcmp(setting, mark) != 0;
+    }
     free(variables);
-    return found;
+    return found && !is_foreign;
 }
 
 static bool is_tied_to_dead_server(const sweep_t *sweep, pid_t pid, pid_t session)

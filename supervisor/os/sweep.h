@@ -28,6 +28,11 @@ typedef struct sweeper sweeper_t;
 sweeper_t *sweeper_new(sweep_is_known_t *is_known, void *context, problem_t *problem);
 void sweeper_free(sweeper_t *sweeper);
 
+/* Two supervisors may give a server the same id. So each puts a setting of its own, which starts with SWEEP_MARK, in
+ * its games' environment, and a process that has another is never taken for a stray. `setting` is borrowed. */
+#define SWEEP_MARK "PADDOCK_SUPERVISOR="
+void sweeper_set_mark(sweeper_t *sweeper, const char *setting);
+
 /* Reaps exited children that are not known, up to the first one that is. Call it on SIGCHLD and after collecting
  * servers. Returns how many it reaped. */
 int sweep_reap(sweeper_t *sweeper);

@@ -361,7 +361,8 @@ def test_grpc_refuses_bad_messages_and_drops_bad_frames(supervisor, start):
     sdk = start(ready=False)
     worker = worker_of(supervisor, sdk.server)
     for method, body, status in [
-        ("SDK/Absent", framed(b""), 12), ("SDK/Ready", b"", 13), ("SDK/Ready", b"\0\0\0\0\x09x", 13),
+        ("SDK/Absent", b"", 12),  # no body, since curl can hang on an answer that comes before it has sent one
+        ("SDK/Ready", b"", 13), ("SDK/Ready", b"\0\0\0\0\x09x", 13),
         ("SDK/Ready", b"\x01\0\0\0\0", 12), ("SDK/Ready", b"\0\xff\xff\xff\xff", 8),
         ("SDK/SetLabel", framed(b"\x0a\x7f"), 13), ("SDK/SetAnnotation", framed(b"\x0a\x01k\x12\x01\xff"), 3),
         ("beta.SDK/UpdateCounter", framed(b""), 2), ("beta.SDK/UpdateList", framed(b""), 2),

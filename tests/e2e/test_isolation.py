@@ -1,12 +1,14 @@
 """No game, caller or second supervisor harms the rest."""
 import os
+import signal
 import socket
 import stat
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from support import alive, puppet
+from support import PATIENCE, alive, puppet
 
 
 @pytest.mark.parametrize("damage", ["scribble 0", "scribble 1", "scribble 2", "truncate 0", "truncate 100"])
@@ -79,3 +81,23 @@ def test_only_the_board_is_open_to_other_users(supervisor):
     assert modes.pop(board) == 0o644
     assert len(modes) >= 3 and set(modes.values()) == {0o600}
     assert not supervisor.api.path.stat().st_mode & stat.S_IRWXO
+
+
+def test_a_sweep_spares_the_namesake_of_another_supervisor(supervisor):
+    [server] = supervisor.run({"arena": puppet()})
+    supervisor.kill()
+    supervisor.start()
+    settings = Path(f"/proc/{server['pid']}/environ").read_text().split("\0")
+    [own] = [setting.partition("=")[2] for setting in settings if setting.startswith("PADDOCK_SUPERVISOR=")]
+    stray, namesake = (
+        subprocess.Popen(["sleep", "60"], env={"PADDOCK_SERVER": server["id"], "PADDOCK_SUPERVISOR": mark})
+        for mark in (own, "another"))
+    try:
+        os.kill(server["pid"], signal.SIGKILL)
+        assert stray.wait(PATIENCE) == -signal.SIGKILL
+        supervisor.wait_until(lambda: not (supervisor.dir / "stdin" / server["id"]).exists(), "the end of the sweep")
+        assert namesake.poll() is None
+    finally:
+        for process in (stray, namesake):
+            process.kill()
+            process.wait()
