@@ -1,4 +1,5 @@
 import contextlib
+import os
 import itertools
 
 import pytest
@@ -7,6 +8,8 @@ pytest.register_assert_rewrite("support")
 
 from support import Supervisor  # noqa: E402
 from support.network import Receiver  # noqa: E402
+
+os.environ["MONO_DISABLE_SHARED_AREA"] = "1"  # or a Mono that is killed leaves a file in /dev/shm
 
 
 @pytest.fixture

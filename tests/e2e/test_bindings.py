@@ -19,6 +19,7 @@ LIBRARY = BUILD / "libpaddock.so.1"
 FIXTURES = REPOSITORY / "tests/e2e/bindings"
 CONTENT = 2 ** 63 + 5  # needs all 64 bits
 PRETEND = "00000000-0000-4000-8000-000000000001"
+HOSTED_MONO = ["env", "MONO_DISABLE_SHARED_AREA=1", "mono"]  # as conftest.py sets it for the rest
 
 
 def run(*command, **options):
@@ -179,7 +180,7 @@ def test_the_csharp_in_the_manual_compiles_and_runs(tmp_path):
 
 def test_csharp_plays_a_match(supervisor, programs):
     supervisor.start({"arena": {
-        "command": ["mono", str(programs[True])], "count": 1, "version": "1.4", "seats": 3, "lists": {"maps": 2},
+        "command": [*HOSTED_MONO, str(programs[True])], "count": 1, "version": "1.4", "seats": 3, "lists": {"maps": 2},
         "counters": {"players": 3}, "timeouts": {"heartbeat": "5m"}}})
     [server] = supervisor.wait_until(supervisor.servers)
     assert supervisor.wait_log(server, "opened") == "True|True"
@@ -230,7 +231,7 @@ def test_csharp_plays_a_match(supervisor, programs):
 
 
 def test_csharp_under_a_supervisor_fails_without_the_library(supervisor, programs):
-    supervisor.start({"arena": {"command": ["mono", str(programs[False])], "count": 1}})
+    supervisor.start({"arena": {"command": [*HOSTED_MONO, str(programs[False])], "count": 1}})
     failed = supervisor.wait_until(lambda: [event["server"] for event in supervisor.events() if event.get("server")])[0]
     assert supervisor.wait_log(failed, "failed").startswith("Unsupported Paddock started this game, but libpaddock.so")
     assert supervisor.log_lines(failed, "opened") == []

@@ -33,7 +33,8 @@ class Client:
         self.path, self.numbers = path, itertools.count()
         with path.open("wb") as output:
             self.process = subprocess.Popen(["mono", program, version, str(patience_ms), *urls], stdin=subprocess.PIPE,
-                                            stdout=output, text=True, env={"PATH": os.environ["PATH"]})
+                                            stdout=output, text=True,
+                                            env={"PATH": os.environ["PATH"], "MONO_DISABLE_SHARED_AREA": "1"})
 
     def begin(self, *words):
         """Returns a function that waits for the result."""
