@@ -23,7 +23,7 @@
 #include "shm/ledger.h"
 
 enum {
-    TICK_MS = 250,       /* between samples of heartbeats and counters */
+    TICK_MS = 250,       /* between samples of heartbeats and counters; twice that on a crowded host */
     LOG_DRAIN_MS = 1000, /* for the last lines, before an exit or an exec */
 };
 
