@@ -47,7 +47,8 @@ typedef struct {
     void (*relay)(http_request_t *request, int status, json_t *body);
 
     struct evhttp_connection *evcon;
-    struct event deadline;
+    struct event deadline, anchor;
+    bool has_read;   /* since the anchor last fired */
     list_t stranger; /* until it shows a token */
     int64_t since_ms;
     bool is_asking; /* part of a request has come */
@@ -73,6 +74,11 @@ static inline connection_t *connection_of(const http_request_t *request)
 
 /* Closes the connection from the event loop, before it next polls. */
 void connection_cut(connection_t *connection);
+
+/* anchor.c */
+void anchor_prepare(connection_t *connection);
+void anchor_set(connection_t *connection);
+void anchor_lift(connection_t *connection);
 
 /* patience.c */
 void patience_begin(connection_t *connection);

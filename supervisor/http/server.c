@@ -76,6 +76,7 @@ static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *chan
     size_t limit = options->max_body_bytes + options->max_header_bytes + READ_AHEAD_BYTES;
     if (change->n_added == 0)
         return;
+    connection->has_read = true;
     patience_note_bytes(connection);
     if (evbuffer_get_length(input) > limit)
         connection_cut(connection);
@@ -97,6 +98,7 @@ static void on_close(struct evhttp_connection *evcon, void *context)
     connection->server->by_fd[connection->fd] = NULL;
     evbuffer_remove_cb(bufferevent_get_input(connection->stream), on_input, connection);
     evbuffer_remove_cb(bufferevent_get_output(connection->stream), refusal_reword, connection);
+    anchor_lift(connection);
     patience_end(connection);
     request_abandon(&connection->request);
     forget_connection(connection);
@@ -128,6 +130,7 @@ static void adopt(connection_t *connection)
         server->by_fd[connection->fd] = connection;
         connection->evcon = evcon;
         evhttp_connection_set_closecb(evcon, on_close, connection);
+        anchor_prepare(connection);
         patience_begin(connection);
         if (connection->surplus)
             evhttp_connection_set_timeout(evcon, SURPLUS_IDLE_SECONDS);
@@ -210,6 +213,7 @@ static void on_request(struct evhttp_request *raw, void *context)
     }
     if (request->raw && !request->deferred)
         http_reply_error(request, HTTP_INTERNAL, "internal", "the route gave no answer");
+    anchor_set(connection);
     request->in_handler = false;
     if (!request->raw)
         request_release(request);

@@ -157,10 +157,32 @@ static int flood(fixture_t *fixture, int fd, const char *piece)
     return 0;
 }
 
+static void do_nothing(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    (void)context;
+}
+
+/* Whether a turn of the loop comes to wait for its timer, rather than always finding something to do. */
+static bool loop_comes_to_rest(const fixture_t *fixture)
+{
+    struct event *timer = evtimer_new(fixture->base, do_nothing, NULL);
+    bool has_rested = false;
+    for (int turns = 0; turns < 1000 && !has_rested; turns++) {
+        evtimer_add(timer, &(struct timeval){.tv_usec = 200000});
+        event_base_loop(fixture->base, EVLOOP_ONCE);
+        has_rested = !evtimer_pending(timer, NULL);
+    }
+    event_free(timer);
+    return has_rested;
+}
+
 static void a_caller_that_never_reads_is_held_back(void **state)
 {
     int fd = fixture_connect(*state);
     assert_int_equal(flood(*state, fd, KEPT_ALIVE), EAGAIN);
+    assert_true(loop_comes_to_rest(*state));
     assert_contains(fixture_ask(*state, "GET", "/things/a", ""), "HTTP/1.1 200");
     close(fd);
 }
