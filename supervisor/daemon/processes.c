@@ -142,6 +142,7 @@ void process_bury(process_t *process)
     list_remove(&process->in_daemon);
     list_append(&daemon->dead, &process->in_daemon);
     daemon->dead_count++;
+    daemon->may_have_zombies = true; /* this one may have stood in front of them */
     tend_soon(daemon);
 }
 

@@ -65,8 +65,9 @@ void signals_on_readable(evutil_socket_t fd, short what, void *context)
     case SIGUSR2:
         daemon->ending = ENDING_LEAVE;
         break;
-    case SIGCHLD:
-        sweep_reap(daemon->sweeper);
+    case SIGCHLD: /* reaping walks every child, which must not delay a replacement */
+        daemon->may_have_zombies = true;
+        tend_soon(daemon);
         break;
     default:
         break;

@@ -58,6 +58,7 @@ typedef struct {
     list_t in_daemon; /* running or dead */
     server_t *server; /* NULL once dead */
     daemon_t *daemon;
+    const char *sampled_later; /* what came a batch after it in the last pass; only for prefetching */
     cell_t cell;
     stored_process_t *stored; /* in the ledger */
     ledger_handle_t record;
@@ -146,7 +147,7 @@ struct daemon {
     http_server_t *http;
     struct listener *tcp, *next_tcp;
     struct receivers *receivers;
-    bool launch_awaits_sweep;
+    bool may_have_zombies, launch_awaits_sweep;
     bool has_configured, report_is_stale, matches_are_stale;
     uint64_t report_sequence;
     struct {

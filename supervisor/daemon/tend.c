@@ -11,6 +11,7 @@
 
 enum {
     TEND_MS = 10,
+    SERVERS_PER_FURTHER_MS = 200, /* a sweep lists every child, so a crowded host gathers more deaths for each */
     CLEARED_PER_TURN = 128,
     BRIDGE_PATIENCE_MS = 1000,
     STRAY_PATIENCE_MS = 10000,
@@ -21,7 +22,7 @@ enum {
 void tend_soon(daemon_t *daemon)
 {
     if (!evtimer_pending(daemon->tend_timer, NULL))
-        timer_start(daemon->tend_timer, TEND_MS);
+        timer_start(daemon->tend_timer, TEND_MS + daemon->core->processes / SERVERS_PER_FURTHER_MS);
 }
 
 /* A bridge locks its cell, and ends by itself once it has written out its game's last words. */
@@ -53,7 +54,6 @@ static bool sweep_oldest(daemon_t *daemon, size_t *count)
         if (*count == CLEARED_PER_TURN)
             break;
     }
-    sweep_reap(daemon->sweeper);
     const int strays = sweep_strays(daemon->sweeper, dead, *count);
     const process_t *oldest = process_at(daemon->dead.next);
     if (strays == 0 || waited_ms < STRAY_PATIENCE_MS)
@@ -106,6 +106,9 @@ void tend_on_timer(evutil_socket_t fd, short what, void *context)
     daemon_t *daemon = context;
     list_for_each_safe (node, &daemon->tending)
         tend_process(container_of(node, process_t, in_tending));
+    if (daemon->may_have_zombies)
+        sweep_reap(daemon->sweeper);
+    daemon->may_have_zombies = false;
     const uint32_t dead_before = daemon->dead_count;
     if (!tend_sweep(daemon) || !list_is_empty(&daemon->tending))
         tend_soon(daemon);

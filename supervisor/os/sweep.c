@@ -96,6 +96,8 @@ static int list_unknown_children(const sweeper_t *sweeper, pids_t *pids)
     FILE *file = fopen(path, "re");
     if (!file)
         return errno == ENOENT ? search_for_unknown_children(sweeper, pids) : -errno;
+    char page[4096]; /* the kernel counts from the first child again for each read */
+    setvbuf(file, page, _IOFBF, sizeof page);
     int result = 0;
     char *number = NULL;
     size_t size = 0;

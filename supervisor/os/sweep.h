@@ -33,8 +33,8 @@ void sweeper_free(sweeper_t *sweeper);
 #define SWEEP_MARK "PADDOCK_SUPERVISOR="
 void sweeper_set_mark(sweeper_t *sweeper, const char *setting);
 
-/* Reaps exited children that are not known, up to the first one that is. Call it on SIGCHLD and after collecting
- * servers. Returns how many it reaped. */
+/* Reaps exited children that are not known, up to the first one that is. Call it soon after SIGCHLD and
+ * after collecting servers: it walks every child. Returns how many it reaped. */
 int sweep_reap(sweeper_t *sweeper);
 
 /* Sends SIGKILL to strays, and returns how many it found alive, or -errno. Repeat it after a pause until it returns 0:
