@@ -41,6 +41,8 @@ void announce_note(void *context, const note_t *note)
                  fields.allocation ? ", allocation " : "", event.allocation);
     if (server && note->type == NOTE_SERVER_READY)
         survey_note_ready(server);
+    if (note->type == NOTE_ALLOCATED)
+        launch_note_allocation(daemon, note->fleet);
 }
 
 void announce_host(daemon_t *daemon, const char *type, bool is_trouble, const char *format, ...)

@@ -12,6 +12,10 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+enum {
+    GIVE_WAY_MS = 100
+};
+
 typedef struct {
     const user_t *user; /* NULL: the supervisor's own */
     char log[PATH_MAX], console[PATH_MAX], data[PATH_MAX], cgroup[PATH_MAX];
@@ -202,4 +206,11 @@ int launch_server(void *context, server_t *server, problem_t *problem)
         tend_soon(daemon);
     }
     return 0;
+}
+
+/* A burst of starts fills every core, and callers would queue behind it. But callers who find no room need it. */
+void launch_note_allocation(daemon_t *daemon, const fleet_t *fleet)
+{
+    const bool has_room = fleet->tally.free_slots && list_is_empty(&daemon->api.line);
+    spawner_give_way(daemon->spawner, has_room ? GIVE_WAY_MS : 0);
 }

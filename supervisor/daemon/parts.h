@@ -114,6 +114,7 @@ void disks_look(daemon_t *daemon, int64_t now_ms);
 
 /* launch.c */
 int launch_server(void *context, server_t *server, problem_t *problem);
+void launch_note_allocation(daemon_t *daemon, const fleet_t *fleet);
 
 /* processes.c */
 process_t *process_new(daemon_t *daemon, server_t *server);

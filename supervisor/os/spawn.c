@@ -17,8 +17,10 @@
 #include "os/random.h"
 #include "os/spawn_child.h"
 
-#define DEFAULT_IN_FLIGHT 2
+#define DEFAULT_IN_FLIGHT 8
+#define IN_FLIGHT_WHILE_GIVING_WAY 2
 #define DEFAULT_PATIENCE_MS 20
+#define DEFAULT_SPACING_US 3000 /* on one core: about three times what the start of the smallest program costs */
 #define TOKEN_BIT (UINT64_C(1) << 63)
 #define NS_PER_MS INT64_C(1000000)
 #define NS_PER_SECOND INT64_C(1000000000)
@@ -37,7 +39,8 @@ struct spawner {
     list_t failed;  /* until spawn_take_failure */
     int timer;
     unsigned in_flight;
-    int64_t patience_ns;
+    int64_t patience_ns, spacing_ns;
+    int64_t last_start_ns, gives_way_until_ns;
     uint64_t open_files, hard_open_files;
     uid_t uid;
     bool mends_log_mode, resets_oom_score;
@@ -79,6 +82,12 @@ static bool umask_narrows_logs(void)
     return (mask & (S_IRUSR | S_IWUSR | S_IRGRP)) != 0;
 }
 
+static int count_cores(void)
+{
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : CPU_SETSIZE;
+}
+
 spawner_t *spawner_new(const spawner_options_t *options, problem_t *problem)
 {
     const spawner_options_t chosen = options ? *options : (spawner_options_t){0};
@@ -95,6 +104,7 @@ spawner_t *spawner_new(const spawner_options_t *options, problem_t *problem)
         .timer = timer,
         .in_flight = chosen.in_flight > 0 ? chosen.in_flight : DEFAULT_IN_FLIGHT,
         .patience_ns = (chosen.patience_ms > 0 ? chosen.patience_ms : DEFAULT_PATIENCE_MS) * NS_PER_MS,
+        .spacing_ns = (chosen.spacing_us > 0 ? chosen.spacing_us : DEFAULT_SPACING_US / count_cores()) * INT64_C(1000),
         .open_files = chosen.open_files < limit.rlim_max ? chosen.open_files : limit.rlim_max,
         .hard_open_files = limit.rlim_max,
         .uid = geteuid(),
@@ -149,29 +159,44 @@ void spawner_free(spawner_t *spawner)
     free(spawner);
 }
 
+static void wake_after(const spawner_t *spawner, int64_t pause_ns)
+{
+    const struct itimerspec setting = {.it_value = {pause_ns / NS_PER_SECOND, pause_ns % NS_PER_SECOND}};
+    timerfd_settime(spawner->timer, 0, &setting, NULL);
+}
+
 /* No descriptor reports an exec without a pipe for each child, so we look again, the later the longer it has taken. */
 static void look_again(const spawner_t *spawner, int64_t waited_ns)
 {
     int64_t pause = waited_ns / 2 < spawner->patience_ns ? waited_ns / 2 : spawner->patience_ns;
-    if (pause < SHORTEST_PAUSE_NS)
-        pause = SHORTEST_PAUSE_NS;
-    const struct itimerspec setting = {.it_value = {pause / NS_PER_SECOND, pause % NS_PER_SECOND}};
-    timerfd_settime(spawner->timer, 0, &setting, NULL);
+    wake_after(spawner, pause > SHORTEST_PAUSE_NS ? pause : SHORTEST_PAUSE_NS);
+}
+
+void spawner_give_way(spawner_t *spawner, int for_ms)
+{
+    spawner->gives_way_until_ns = now_ns() + for_ms * NS_PER_MS;
 }
 
 bool spawner_has_room(spawner_t *spawner)
 {
-    unsigned pending = settle(spawner);
-    if (pending < spawner->in_flight && pending < SPAWN_PENDING_MAX)
+    const int64_t now = now_ns(), turn = spawner->last_start_ns + spawner->spacing_ns;
+    const bool gives_way = now < spawner->gives_way_until_ns;
+    if (gives_way && now < turn) {
+        wake_after(spawner, (turn < spawner->gives_way_until_ns ? turn : spawner->gives_way_until_ns) - now);
+        return false;
+    }
+    unsigned pending = settle(spawner), most = spawner->in_flight;
+    if (gives_way && most > IN_FLIGHT_WHILE_GIVING_WAY)
+        most = IN_FLIGHT_WHILE_GIVING_WAY;
+    if (pending < most && pending < SPAWN_PENDING_MAX)
         return true;
-    int64_t now = now_ns();
     int64_t youngest_age = 0;
     unsigned at_work = 0;
     list_for_each (node, &spawner->pending) {
         youngest_age = now - attempt_of(node)->started_ns;
         at_work += youngest_age < spawner->patience_ns;
     }
-    if (at_work < spawner->in_flight && pending < SPAWN_PENDING_MAX)
+    if (at_work < most && pending < SPAWN_PENDING_MAX)
         return true;
     look_again(spawner, youngest_age);
     return false;
@@ -327,6 +352,7 @@ pid_t spawn_start(spawner_t *spawner, const spawn_plan_t *launch, int *pidfd, pr
     if (namesake)
         discard(namesake);
     list_append(&spawner->pending, &attempt->node);
+    spawner->last_start_ns = attempt->started_ns;
     *pidfd = attempt->child.pidfd;
     return attempt->child.pid;
 }

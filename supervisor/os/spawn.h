@@ -51,8 +51,9 @@ typedef struct {
 } spawn_plan_t;
 
 typedef struct {
-    unsigned in_flight;  /* launches at work at a time; default 2 */
+    unsigned in_flight;  /* launches at work at a time; default 8 */
     int patience_ms;     /* a launch that takes longer no longer counts as one of them; default 20 */
+    int spacing_us;      /* between launches while it gives way; default 3,000 divided by the cores */
     uint64_t open_files; /* the children's soft limit: what process_raise_open_files found; default ours */
 } spawner_options_t;
 
@@ -64,6 +65,9 @@ spawner_t *spawner_new(const spawner_options_t *options, problem_t *problem);
 
 /* Waits briefly for pending launches. Those that are stuck are left to finish, and their memory is not freed. */
 void spawner_free(spawner_t *spawner);
+
+/* Allows fewer launches for a while, and spaces them out, so that they leave the cores some room. 0 ends that. */
+void spawner_give_way(spawner_t *spawner, int for_ms);
 
 /* After it has said no, the descriptor turns readable when it is worth asking again. */
 bool spawner_has_room(spawner_t *spawner);

@@ -110,10 +110,11 @@ static void make_daemon(void)
     host->core->effects = &effects;
     host->board = board;
     host->cores = cores;
+    host->spawner = spawner_new(NULL, &problem);
     host->base = event_base_new();
     host->tend_timer = evtimer_new(host->base, tend_on_timer, host); /* the loop never runs */
     host->sampled_ms = clock_monotonic_ms();
-    REQUIRE(loop_prepare_api(host, &problem) == 0);
+    REQUIRE(host->spawner && loop_prepare_api(host, &problem) == 0);
 }
 
 static void configure(void)

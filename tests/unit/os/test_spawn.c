@@ -286,6 +286,27 @@ static void room_returns_when_a_launch_executes(void **state)
     close(reader);
 }
 
+static void launches_are_spaced_only_while_it_gives_way(void **state)
+{
+    (void)state;
+    use_options((spawner_options_t){.spacing_us = INT_MAX});
+    assert_string_equal(output_of((spawn_plan_t){SHELL("echo ran")}), "ran\n");
+    assert_true(spawner_has_room(spawner));
+    spawner_give_way(spawner, INT_MAX);
+    assert_false(spawner_has_room(spawner));
+    spawner_give_way(spawner, 0);
+    assert_true(spawner_has_room(spawner));
+}
+
+static void room_returns_when_the_spell_of_giving_way_is_over(void **state)
+{
+    (void)state;
+    use_options((spawner_options_t){.spacing_us = INT_MAX});
+    assert_string_equal(output_of((spawn_plan_t){SHELL("echo ran")}), "ran\n");
+    spawner_give_way(spawner, 20);
+    await_room();
+}
+
 static void stuck_launches_stall_nobody_up_to_the_limit(void **state)
 {
     (void)state;
@@ -443,14 +464,24 @@ static void our_own_user_gets_no_ambient_capability(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        spawn_test(passes_arguments_environment_and_workdir), spawn_test(hands_over_four_descriptors_and_no_other),
-        spawn_test(writes_to_an_output_descriptor),           spawn_test(stdin_stays_open_between_console_lines),
-        spawn_test(gives_a_session_and_default_signals),      spawn_test(orphans_stay_below_their_server),
-        spawn_test(applies_limits_to_the_child_alone),        spawn_test(names_the_step_that_failed),
-        spawn_test(a_claim_lets_an_adopter_find_the_child),   spawn_test(a_cancelled_launch_touches_nothing),
-        spawn_test(room_returns_when_a_launch_executes),      spawn_test(stuck_launches_stall_nobody_up_to_the_limit),
-        spawn_test(an_early_signal_never_runs_our_handler),   spawn_test(resets_the_oom_score_of_the_child_alone),
-        spawn_test(changes_user_only_with_privilege),         spawn_test(another_user_gets_no_ambient_capability),
+        spawn_test(passes_arguments_environment_and_workdir),
+        spawn_test(hands_over_four_descriptors_and_no_other),
+        spawn_test(writes_to_an_output_descriptor),
+        spawn_test(stdin_stays_open_between_console_lines),
+        spawn_test(gives_a_session_and_default_signals),
+        spawn_test(orphans_stay_below_their_server),
+        spawn_test(applies_limits_to_the_child_alone),
+        spawn_test(names_the_step_that_failed),
+        spawn_test(a_claim_lets_an_adopter_find_the_child),
+        spawn_test(a_cancelled_launch_touches_nothing),
+        spawn_test(room_returns_when_a_launch_executes),
+        spawn_test(launches_are_spaced_only_while_it_gives_way),
+        spawn_test(room_returns_when_the_spell_of_giving_way_is_over),
+        spawn_test(stuck_launches_stall_nobody_up_to_the_limit),
+        spawn_test(an_early_signal_never_runs_our_handler),
+        spawn_test(resets_the_oom_score_of_the_child_alone),
+        spawn_test(changes_user_only_with_privilege),
+        spawn_test(another_user_gets_no_ambient_capability),
         spawn_test(our_own_user_gets_no_ambient_capability),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
