@@ -390,9 +390,8 @@ typedef struct {
     int64_t retry_at_unix_ms;
     char problem[256];
     char failed_server[PADDOCK_ID_SIZE];
-    char unused[1024];
     uint32_t free_seats, held_seats, taken_seats, open_seats; /* in its live matches; the away count as taken */
-    char spare[248];
+    char spare[1272];
 } paddock_board_fleet_t;
 
 typedef struct {

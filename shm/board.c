@@ -23,6 +23,9 @@ struct board {
 
 /* ---- Rows */
 
+/* For the rows that every allocation writes. Their spare bytes start as zero and stay so. */
+#define WITHOUT_SPARE(record) (sizeof(record) - sizeof((record).spare))
+
 static size_t payload_size(const pdk_view_t *view, int section)
 {
     return view->header.sections[section].record_size - sizeof(pdk_row_t);
@@ -66,7 +69,7 @@ void board_set_host(board_t *board, const paddock_board_host_t *host)
 
 void board_set_fleet(board_t *board, uint32_t row, const paddock_board_fleet_t *fleet)
 {
-    set_row(&board->edition.view, PADDOCK_BOARD_FLEETS, row, fleet, sizeof *fleet);
+    set_row(&board->edition.view, PADDOCK_BOARD_FLEETS, row, fleet, WITHOUT_SPARE(*fleet));
 }
 
 void board_set_revision(board_t *board, uint32_t row, const paddock_board_revision_t *revision)
@@ -83,7 +86,7 @@ void board_set_server(board_t *board, uint32_t row, const paddock_board_server_t
 
 void board_set_slot(board_t *board, uint32_t row, const paddock_board_slot_t *slot)
 {
-    set_row(&board->edition.view, PADDOCK_BOARD_SLOTS, row, slot, sizeof *slot);
+    set_row(&board->edition.view, PADDOCK_BOARD_SLOTS, row, slot, WITHOUT_SPARE(*slot));
 }
 
 void board_set_upstream(board_t *board, uint32_t row, const paddock_board_upstream_t *upstream)
@@ -139,7 +142,7 @@ void board_set_counters(board_t *board, uint32_t row, const paddock_counter_valu
 
 static void store_event(const pdk_view_t *view, const paddock_board_event_t *event)
 {
-    set_row(view, PDK_BOARD_EVENTS, (uint32_t)((event->sequence - 1) % BOARD_EVENTS), event, sizeof *event);
+    set_row(view, PDK_BOARD_EVENTS, (uint32_t)((event->sequence - 1) % BOARD_EVENTS), event, WITHOUT_SPARE(*event));
 }
 
 uint64_t board_last_sequence(const board_t *board)

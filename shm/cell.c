@@ -291,8 +291,11 @@ cell_pulse_t cell_read_pulse(cell_t *cell)
 }
 
 /* Asks the kernel, because touching the last page to find out would cost that page for every server. */
-static void check_size(cell_t *cell)
+void cell_check_size(cell_t *cell)
 {
+    if (!cell->may_be_cut)
+        return;
+    cell->may_be_cut = false;
     struct stat status;
     if (stat(object_path(&cell->name.object).text, &status) == 0 && status.st_size < (off_t)cell->view.header.size)
         cell->damaged = 1;
@@ -303,7 +306,7 @@ cell_requests_t cell_read_requests(cell_t *cell)
     const cell_requests_t damaged = {.damaged = true};
     if (!cell_enter(cell))
         return damaged;
-    check_size(cell);
+    cell->may_be_cut = true;
     check_header(cell);
     const pdk_pulse_t *pulse = cell_record(cell, PDK_CELL_PULSE, 0);
     pdk_requests_t *shared = cell_record(cell, PDK_CELL_REQUESTS, 0);

@@ -48,8 +48,9 @@ typedef struct {
 
 /* Embed it. All zeros is a closed cell, which reads as damaged and ignores writes. */
 typedef struct {
-    pdk_view_t view;
     volatile sig_atomic_t damaged; /* stays set */
+    bool may_be_cut;
+    pdk_view_t view;
     uint32_t news;
     cell_waker_t *waker;
     cell_name_t name;
@@ -67,7 +68,7 @@ typedef struct {
     bool ready, shutdown, failed;
     char failure[64];         /* printable */
     int64_t reserve_until_ms; /* 0: no deadline */
-    bool damaged;             /* truncated, or its header overwritten; the other fields are then zero */
+    bool damaged;             /* as in the pulse, or its header overwritten; the other fields are then zero */
 } cell_requests_t;
 
 int cell_choose_name(cell_name_t *name, const char *prefix, problem_t *problem);
@@ -93,8 +94,11 @@ cell_pulse_t cell_read_pulse(cell_t *cell);
 /* Starts fetching the pulse and the first counters. It cannot fault. */
 void cell_prefetch_pulse(const cell_t *cell);
 
-/* Lets the game ring again, so read the slots after it. One system call. */
+/* Lets the game ring again, so read the slots after it. */
 cell_requests_t cell_read_requests(cell_t *cell);
+
+/* Truncation rings like a request. Call this now and then: it makes a system call only if requests were read since. */
+void cell_check_size(cell_t *cell);
 
 /* Fills as many as the plan has, none of them negative, and returns that number. */
 uint32_t cell_read_counters(cell_t *cell, paddock_counter_value_t *counters);

@@ -1,5 +1,7 @@
 #include "api/render.h"
 
+#include "http/json.h"
+
 json_t *api_render_ports(const server_t *server)
 {
     const fleet_spec_t *spec = server->revision->spec;
@@ -38,11 +40,13 @@ static json_t *render_common(const api_t *api, const allocation_t *allocation, b
     const server_t *server = allocation->server;
     const fleet_spec_t *spec = server->revision->spec;
     const seating_t *seating = &allocation->seating;
-    json_t *object = json_pack(
-        "{s:s, s:s, s:s, s:s, s:i, s:s, s:o, s:o, s:I}", "id", allocation->saved.id, "fleet", spec->name, "version",
-        spec->version, "server", server->id, "slot", (int)allocation->saved.slot, "address", api->host->address, "port",
-        spec->port_count ? json_integer(server->saved.ports[0]) : json_null(), "ports", api_render_ports(server),
-        "since_unix_ms", (json_int_t)(allocation->saved.since_ms + api->host->unix_offset_ms));
+    json_t *object = JSON_EXTEND(
+        json_object(), {"id", json_string_nocheck(allocation->saved.id)}, {"fleet", json_string(spec->name)},
+        {"version", json_string(spec->version)}, {"server", json_string(server->id)},
+        {"slot", json_integer(allocation->saved.slot)}, {"address", json_string(api->host->address)},
+        {"port", spec->port_count ? json_integer(server->saved.ports[0]) : json_null()},
+        {"ports", api_render_ports(server)},
+        {"since_unix_ms", json_integer(allocation->saved.since_ms + api->host->unix_offset_ms)});
     if (with_secrets && allocation->key[0])
         json_object_set_new(object, "key", json_string(allocation->key));
     if (with_secrets && allocation->context[0])

@@ -21,10 +21,14 @@ static allocate_result_t explain_no_capacity(const core_t *core, const allocatio
                     request->player_count, name, fleet->spec->seats);
         return ALLOCATE_NO_SEATS;
     }
+    const gauge_t *unknown = selectors_find_unknown_gauge(fleet, request);
     if (core_fleet_is_closed(core, fleet))
         problem_set(problem, "fleet %s takes nothing new: %s", name, fleet_closure(core, fleet));
     else if (fleet->spec->persistent)
         problem_set(problem, "fleet %s is persistent, and so is never allocated", name);
+    else if (unknown && fleet->tally.free_slots)
+        problem_set(problem, "no server fits the request: a selector tests the %s \"%.100s\", and fleet %s has none",
+                    unknown->is_list ? "list" : "counter", unknown->name, name);
     else if (request->player_count && !request_takes_a_free_slot(request))
         problem_set(problem, "no running match of fleet %s fits the request and is open to a party of %u", name,
                     request->player_count);
@@ -99,6 +103,7 @@ static allocate_result_t publish(core_t *core, const placement_t *placement)
     }
     if (server->revision->spec->seats && !placement->party)
         seats_count(core, allocation);
+    EFFECT(core, show_allocation, allocation);
     server_update(core, server);
     note_that(core, (note_t){.type = NOTE_ALLOCATED, .server = server, .allocation = allocation}, "slot %u allocated",
               slot);

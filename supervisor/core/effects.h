@@ -70,7 +70,7 @@ typedef struct effects {
     /* For readers. */
     void (*show_fleet)(void *context, fleet_t *fleet);
     void (*show_server)(void *context, server_t *server);
-    void (*show_allocation)(void *context, allocation_t *allocation); /* its seats; saving shows the rest */
+    void (*show_allocation)(void *context, allocation_t *allocation);
     void (*note)(void *context, const note_t *note);
 
     /* The machine. After may_launch has said no, core_resume_launches must follow. */

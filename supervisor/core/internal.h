@@ -93,6 +93,7 @@ typedef struct {
 
 /* Fails if a change names a counter or a list that none of the request's fleets has. `request->fleet` must exist. */
 int changes_check(const core_t *core, const allocation_request_t *request, problem_t *problem);
+const gauge_t *selectors_find_unknown_gauge(const fleet_t *fleet, const allocation_request_t *request); /* or NULL */
 
 candidate_t choose_candidate(core_t *core, const allocation_request_t *request, const selector_t *selector);
 

@@ -1,7 +1,6 @@
 /* Names and words. */
 #include "core/internal.h"
 
-#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -34,12 +33,17 @@ void name_server(char id[SERVER_ID_SIZE], const char *fleet, uint64_t serial)
     snprintf(id, SERVER_ID_SIZE, "%s-%s", fleet, suffix);
 }
 
-/* A version 4 UUID, which is what PlayFab's SDKs expect of a session. */
+/* A version 4 UUID, which is what PlayFab's SDKs expect of a session. The game waits for it, and printf is slow. */
 void name_allocation(core_t *core, char id[ALLOCATION_ID_SIZE])
 {
-    const uint64_t high = core->effects->random(core->context), low = core->effects->random(core->context);
-    snprintf(id, ALLOCATION_ID_SIZE, "%08" PRIx64 "-%04" PRIx64 "-4%03" PRIx64 "-%04" PRIx64 "-%012" PRIx64, high >> 32,
-             high >> 16 & 0xffff, high & 0xfff, (low >> 48 & 0x3fff) | 0x8000, low & UINT64_C(0xffffffffffff));
+    const uint64_t high = (core->effects->random(core->context) & ~UINT64_C(0xf000)) | 0x4000;
+    const uint64_t low = core->effects->random(core->context) >> 2 | UINT64_C(1) << 63;
+    for (int digit = 0; digit < 32; digit++) {
+        if (digit == 8 || digit == 12 || digit == 16 || digit == 20)
+            *id++ = '-';
+        *id++ = "0123456789abcdef"[(digit < 16 ? high : low) >> (60 - digit % 16 * 4) & 15];
+    }
+    *id = '\0';
 }
 
 const char *server_state_name(server_state_t state)

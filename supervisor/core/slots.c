@@ -57,6 +57,7 @@ void allocation_save(core_t *core, allocation_t *allocation)
 {
     problem_t ignored;
     EFFECT(core, save_allocation, allocation, &ignored);
+    EFFECT(core, show_allocation, allocation);
 }
 
 bool slot_publish(core_t *core, allocation_t *allocation, slot_state_t from)
@@ -151,6 +152,7 @@ static look_t accept_self_allocation(core_t *core, server_t *server, uint32_t sl
         return LOOK_SETTLED;
     }
     allocation_attach(core, allocation);
+    EFFECT(core, show_allocation, allocation);
     note_that(core, (note_t){.type = NOTE_ALLOCATED, .server = server, .allocation = allocation},
               "slot %u allocated by the game itself", slot);
     return LOOK_AGAIN;

@@ -12,6 +12,8 @@
 enum {
     RINGS_PER_WAKE = 64,
     SAMPLE_BATCH = 32,
+    CACHE_LINE_BYTES = 64,
+    SAMPLED_BYTES = offsetof(process_t, cell.view.header.sections[PDK_CELL_COUNTERS + 1]) + CACHE_LINE_BYTES,
     CROWDED_HOST = 500,
     BEATS_PER_DEADLINE = 4,
     SLOWEST_BEAT_MS = 5000,
@@ -154,6 +156,7 @@ void cells_on_doorbell(evutil_socket_t fd, short what, void *context)
 static void sample(process_t *process, int64_t watched_ms, int64_t now_ms)
 {
     daemon_t *daemon = process->daemon;
+    cell_check_size(&process->cell);
     const cell_pulse_t pulse = cell_read_pulse(&process->cell);
     paddock_counter_value_t counters[PADDOCK_MAX_COUNTERS];
     const uint32_t count = cell_read_counters(&process->cell, counters);
@@ -176,13 +179,17 @@ void cells_sample(daemon_t *daemon, int64_t now_ms)
     const int64_t watched_ms = gap_ms <= 2 * cells_sample_interval_ms(daemon) ? gap_ms : TICK_MS;
     daemon->sampled_ms = now_ms;
     /* A pass is all cache misses, so those of a batch are started together. */
+    process_t *batch[SAMPLE_BATCH] = {0};
     for (list_t *node = daemon->running.next; node != &daemon->running;) {
-        process_t *batch[SAMPLE_BATCH];
         size_t count = 0;
-        for (; count < SAMPLE_BATCH && node != &daemon->running; node = node->next) {
-            process_t *process = batch[count++] = container_of(node, process_t, in_daemon);
+        for (; count < SAMPLE_BATCH && node != &daemon->running; node = node->next, count++) {
+            process_t *process = container_of(node, process_t, in_daemon);
+            if (batch[count])
+                batch[count]->sampled_later = (const char *)process;
+            batch[count] = process;
             __builtin_prefetch(process->server);
-            __builtin_prefetch(&process->cell.news);
+            for (size_t at = 0; process->sampled_later && at < SAMPLED_BYTES; at += CACHE_LINE_BYTES)
+                __builtin_prefetch(process->sampled_later + at);
         }
         for (size_t i = 0; i < count; i++) {
             cell_prefetch_pulse(&batch[i]->cell);

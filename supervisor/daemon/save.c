@@ -129,10 +129,7 @@ int save_allocation(void *context, allocation_t *allocation, problem_t *problem)
         .record = {record, sizeof *record},
         .tail = {{(void *)allocation->key, record->key_length}, {(void *)allocation->context, record->context_length}},
     };
-    if (put(context, &allocation->attachment.record, &entry, problem) < 0)
-        return -1;
-    show_allocation(context, allocation);
-    return 0;
+    return put(context, &allocation->attachment.record, &entry, problem);
 }
 
 int save_party(void *context, party_t *party, problem_t *problem)

@@ -60,7 +60,9 @@ def test_each_bound_of_a_counter_and_a_list(supervisor):
     for bounds, server in [({"contains": "ann"}, busy), ({"min_available": 2}, empty), ({"min": 1}, busy),
                            ({"contains": "bo"}, None)]:
         assert chosen(supervisor, {"lists": {"names": bounds}}) == server, bounds
-    assert chosen(supervisor, {"counters": {"names": {}}}) is None
+    misspelt = ask(supervisor, selectors=[{"counters": {"names": {}}}])
+    assert misspelt.refusal == FULL
+    assert 'tests the counter "names", and fleet arena has none' in misspelt.body["error"]["message"]
 
 
 def test_a_selector_can_ask_for_an_idle_or_a_busy_server(supervisor):

@@ -227,7 +227,7 @@ static _Noreturn void freeze_in_the_middle_of_a_row(board_stage_t *stage)
     board_publish(stage->board, &problem);
     board_set_fleet(stage->board, 0, &(paddock_board_fleet_t){.name = "whole"});
     board_set_fleet(stage->board, 1, &(paddock_board_fleet_t){.name = "torn"});
-    board_set_fleet(stage->board, 1, (paddock_board_fleet_t *)(pages + page - 512));
+    board_set_fleet(stage->board, 1, (paddock_board_fleet_t *)(pages + page - 256));
     _exit(1);
 }
 

@@ -174,7 +174,9 @@ static void losing_one_byte_is_noticed(void **state)
 {
     stage_t *stage = stage_enter(state);
     assert_int_equal(ftruncate(stage->fd, stage->cell.view.header.size - 1), 0);
-    assert_true(cell_read_requests(&stage->cell).damaged);
+    cell_read_requests(&stage->cell);
+    cell_check_size(&stage->cell);
+    assert_true(cell_read_pulse(&stage->cell).damaged);
     reopen(stage);
     assert_damaged(&stage->cell);
 }

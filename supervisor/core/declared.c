@@ -1,5 +1,7 @@
-/* Tells changes that no server could ever take from those that only find no room. */
+/* Tells requests that no server could ever take from those that only find no room. */
 #include "core/internal.h"
+
+#include <string.h>
 
 static bool fleet_declares(const fleet_t *fleet, gauge_t gauge)
 {
@@ -35,4 +37,17 @@ int changes_check(const core_t *core, const allocation_request_t *request, probl
                                kind, gauge.name, kind);
     }
     return 0;
+}
+
+const gauge_t *selectors_find_unknown_gauge(const fleet_t *fleet, const allocation_request_t *request)
+{
+    for (uint32_t i = 0; i < request->selector_count; i++) {
+        const selector_t *selector = &request->selectors[i];
+        if (selector->fleet && strcmp(selector->fleet, fleet->saved.name) != 0)
+            continue;
+        for (uint32_t rule = 0; rule < selector->gauge_count; rule++)
+            if (!fleet_declares(fleet, selector->gauges[rule].gauge))
+                return &selector->gauges[rule].gauge;
+    }
+    return NULL;
 }
