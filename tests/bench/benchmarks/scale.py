@@ -2,7 +2,7 @@
 from collections.abc import Iterator
 from statistics import median
 
-from harness import Bench, Figure, Paddock, at_most
+from harness import Bench, Figure, Floor, Paddock, at_most
 
 
 def run(bench: Bench) -> Iterator[Figure]:
@@ -10,14 +10,20 @@ def run(bench: Bench) -> Iterator[Figure]:
     bench.require_room(many + few)
     times: dict[int, list[float]] = {usual: [], many: []}
     memory: dict[int, list[float]] = {usual: [], many: []}
+    floor: dict[int, list[float]] = {usual: [], many: []}
     for _ in range(bench.size(3, 1)):
         for count in (usual, many):
             with Paddock(bench, count, ports=[]) as paddock:
                 times[count].append(paddock.start_ns)
                 memory[count].append(paddock.pss_bytes())
             bench.settle()
+            with Floor(bench, count) as loop:
+                floor[count].append(loop.start_ns)
+            bench.settle()
     yield Figure(f"Start of {many:,} servers", median(times[many]), "ns", f"start of {usual:,}", median(times[usual]),
                  at_most(12))
+    yield Figure(f"Start of {many:,} by the {Floor.name}", median(floor[many]), "ns", f"its start of {usual:,}",
+                 median(floor[usual]))
     yield Figure(f"Memory (PSS) for each server beyond {usual:,}",
                  (median(memory[many]) - median(memory[usual])) / (many - usual), "B",
                  target=at_most(8 * 2**10, absolute=True))
