@@ -140,7 +140,7 @@ class Gate:
         self.state_dir = root / "state"
         self.notify = NotifySocket(root / "notify")
         self.settings = {"listen": f"127.0.0.1:{port}", "state_dir": str(self.state_dir)}
-        self.backend = None
+        self.backend, self.environment = None, {}
         self.configure(**settings)
 
     @property
@@ -163,7 +163,8 @@ class Gate:
         assert self.process is None
         with self._until_ready(), (self.root / "gate.log").open("ab") as output:
             self.process = subprocess.Popen([GATE, "-c", self.config_path], stdin=subprocess.DEVNULL, stdout=output,
-                                            stderr=output, env={"NOTIFY_SOCKET": str(self.notify.path)})
+                                            stderr=output,
+                                            env={"NOTIFY_SOCKET": str(self.notify.path), **self.environment})
         if wait:
             self.wait_healthy()
         return self
