@@ -38,8 +38,12 @@ bool read_needed_duration(reader_t *reader, const field_t *field, const node_t *
 
 /* ---- fleets, regions and queues */
 
+static const field_t fleet_name = {"fleet", read_name, MEMBER(gate_fleet_t, name)};
+static const field_t queue_name = {"queue", read_name, MEMBER(queue_t, name)};
+static const field_t region_name = {"region", read_line, MEMBER(region_t, name)}; /* as free as `host.region` */
+
 /* Reads a map of names into an array of structs, each of which starts with its name. */
-static void *read_named(reader_t *reader, const field_t *field, const node_t *map, const char *what, size_t size,
+static void *read_named(reader_t *reader, const field_t *field, const node_t *map, const field_t *name, size_t size,
                         uint32_t *count)
 {
     if (map->kind != NODE_MAP) {
@@ -50,8 +54,8 @@ static void *read_named(reader_t *reader, const field_t *field, const node_t *ma
     for (size_t i = 0; items && i < map->count; i++) {
         const entry_t *entry = &map->entries[i];
         char *item = items + size * (*count)++, title[96];
-        value_take_name(reader, what, entry->key, item, GATE_NAME_SIZE);
-        snprintf(title, sizeof title, "%s `%.60s`", what, item);
+        name->read(reader, name, entry->key, item);
+        snprintf(title, sizeof title, "%s `%.63s`", name->key, item);
         schema_read(reader, title, entry->key->at, field->fields, entry->value, item);
     }
     return items;
@@ -60,14 +64,14 @@ static void *read_named(reader_t *reader, const field_t *field, const node_t *ma
 static bool read_fleets(reader_t *reader, const field_t *field, const node_t *value, void *target)
 {
     gate_config_t *config = target;
-    config->fleets = read_named(reader, field, value, "fleet", sizeof *config->fleets, &config->fleet_count);
+    config->fleets = read_named(reader, field, value, &fleet_name, sizeof *config->fleets, &config->fleet_count);
     return config->fleets != NULL;
 }
 
 static bool read_regions(reader_t *reader, const field_t *field, const node_t *value, void *target)
 {
     gate_config_t *config = target;
-    config->regions = read_named(reader, field, value, "region", sizeof *config->regions, &config->region_count);
+    config->regions = read_named(reader, field, value, &region_name, sizeof *config->regions, &config->region_count);
     return config->regions != NULL;
 }
 
@@ -85,7 +89,7 @@ static void settle_queue(reader_t *reader, queue_t *queue, const node_t *map)
 static bool read_queues(reader_t *reader, const field_t *field, const node_t *value, void *target)
 {
     gate_config_t *config = target;
-    config->queues = read_named(reader, field, value, "queue", sizeof *config->queues, &config->queue_count);
+    config->queues = read_named(reader, field, value, &queue_name, sizeof *config->queues, &config->queue_count);
     for (uint32_t i = 0; i < config->queue_count; i++)
         settle_queue(reader, &config->queues[i], value->entries[i].value);
     return config->queues != NULL;

@@ -11,7 +11,8 @@
 #include "yaml/problems.h"
 
 enum {
-    GATE_NAME_SIZE = 48,
+    GATE_NAME_SIZE = 48, /* this and the next two must hold whatever a host's file allows */
+    GATE_REGION_SIZE = 64,
     GATE_VERSION_SIZE = 64,
     GATE_MAX_PARTY = 64,
     GATE_MAX_MATCH = 1000,
@@ -32,7 +33,7 @@ typedef struct {
 } gate_fleet_t;
 
 typedef struct {
-    char name[GATE_NAME_SIZE];
+    char name[GATE_REGION_SIZE];
     const char *ping; /* a URL to time, or NULL */
 } region_t;
 

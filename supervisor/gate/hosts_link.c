@@ -21,7 +21,7 @@ enum {
     MAX_UNASKED_A_SECOND = 50, /* messages; a host sends at most ten reports */
     MAX_UNASKED_BYTES = 1 << 20,
     MAX_REQUESTS = 8192, /* outstanding on one link */
-    OWN_NAME_SIZE = 65,
+    OWN_NAME_SIZE = 64,
     MIN_LIFETIME_MS = 1000, /* so that a short `every` does not take a busy moment for silence */
     MAX_LIFETIME_MS = 3 * 3600 * 1000,
 };

@@ -34,7 +34,7 @@ typedef struct {
 } stock_t;
 
 struct host {
-    char name[HOST_NAME_SIZE], region[GATE_NAME_SIZE];
+    char name[HOST_NAME_SIZE], region[GATE_REGION_SIZE];
     bool is_community;
     host_link_t *link;       /* NULL while it is absent */
     int64_t absent_since_ms; /* monotonic */

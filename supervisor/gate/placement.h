@@ -12,7 +12,7 @@ enum {
 /* What one host has of one version of a fleet. */
 typedef struct {
     list_t in_fleet;
-    char version[GATE_VERSION_SIZE], region[GATE_NAME_SIZE];
+    char version[GATE_VERSION_SIZE], region[GATE_REGION_SIZE];
     int32_t slots, seats; /* of one server, and of one match */
     int32_t free_slots, starting, can_start;
     int32_t open_seats, largest_opening, fullest_percent; /* of the matches that take newcomers */

@@ -119,8 +119,8 @@ int seating_check_latency(json_t *latency, problem_t *problem)
     json_t *value;
     json_object_foreach (latency, region, value) {
         int64_t ms;
-        if (strlen(region) >= GATE_NAME_SIZE)
-            return problem_set(problem, "a region in \"latency\" has a name of over %d bytes", GATE_NAME_SIZE - 1);
+        if (strlen(region) >= GATE_REGION_SIZE)
+            return problem_set(problem, "a region in \"latency\" has a name of over %d bytes", GATE_REGION_SIZE - 1);
         if (json_read_integer(latency, region, FIELD_REQUIRED, 0, PLACEMENT_MAX_LATENCY_MS, &ms, problem) < 0)
             return -1;
     }

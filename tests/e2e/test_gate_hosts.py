@@ -176,3 +176,22 @@ def test_placement_is_explained_for_the_version_that_players_need(sqlite_gates):
     verdicts = [gate.backend.post("/v1/placement", {"fleet": "arena", **more}).body["verdict"]
                 for more in ({}, {"version": "1"})]
     assert verdicts == ["room", "other_version"]
+
+
+@pytest.mark.parametrize("region", ["r" * 63, "São Paulo"])
+def test_the_gate_takes_every_text_that_a_host_may_have(sqlite_gates, supervisor, region):
+    name, fleet, version, address = "h" * 63, "f" * 47, "v" * 63, ".".join(["a" * 63] * 4)[:253]
+    gate = sqlite_gates.start(fleets={fleet: {"version": version}}, regions={region: {"ping": "https://r.example/"}},
+                              queues={"solo": {"fleet": fleet, "size": 1, "max_latency_ms": 50}})
+    sqlite_gates.join(supervisor, {fleet: puppet(count=2, seats=4, version=version)},
+                      {"name": name, "region": region, "address": address})
+    wait_free_slots(gate, 2, fleet)
+    wait_until(lambda: gate.client().get("/v1/catalog").body["fleets"][0]["regions"] == [region], "the region's room")
+    ann = gate.player()
+    assert ann.post("/v1/searches", {"queue": "solo", "version": version, "latency": {region: 20}}).status == 200
+    assert wait_until(lambda: ann.get("/v1/searches/current").body.get("address"), "a seat") == address
+    assert gate.player().post("/v1/play", {"fleet": fleet, "version": version}).body["status"] == "placed"
+    [row] = wait_rows(gate, 1)
+    assert (row["host"], row["region"], row["fleet"], row["version"]) == (name, region, fleet, version)
+    assert gate.player().post(f"/v1/servers/{row['id']}/seats", {"version": version}).body["status"] == "placed"
+    assert ann.post("/v1/play", {"fleet": fleet, "version": version, "latency": {"r" * 64: 20}}).status == 400
