@@ -66,6 +66,20 @@ http_scope_t front_authorize(const http_request_t *request, void *context)
     return is_trusted(&digest, config->hosts, config->host_count) ? HTTP_SCOPE_READ : HTTP_SCOPE_OPEN;
 }
 
+void front_refuse(http_request_t *request, void *context)
+{
+    (void)context;
+    if (http_has_scope(request, HTTP_SCOPE_READ)) {
+        http_reply_error(request, 403, "forbidden",
+                         "this token is a host's, and the route needs one of the gate's `backends`");
+        return;
+    }
+    const bool has_tried = http_header(request, "Authorization") != NULL;
+    http_add_header(request, "WWW-Authenticate", has_tried ? "Bearer error=\"invalid_token\"" : "Bearer");
+    http_reply_error(request, 401, "unauthorized", "%s; send the header \"Authorization: Bearer TOKEN\"",
+                     has_tried ? "the token is not a backend's" : "this route needs a backend's token");
+}
+
 uint64_t front_address_hash(const gate_t *gate, const http_request_t *request)
 {
     struct sockaddr_storage peer = {0};

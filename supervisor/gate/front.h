@@ -13,6 +13,7 @@ typedef enum {
 /* For the HTTP server, with the gate as their context. A backend has HTTP_SCOPE_FULL, and a trusted host
  * HTTP_SCOPE_READ. */
 http_scope_t front_authorize(const http_request_t *request, void *context);
+void front_refuse(http_request_t *request, void *context); /* on a backend's route */
 bool front_screen(http_request_t *request, void *context);
 
 /* What follows "Bearer " in the Authorization header, or NULL. */

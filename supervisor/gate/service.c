@@ -85,6 +85,7 @@ static http_server_options_t server_options(service_t *service)
         .idle_ms = (int)limits->idle_ms,
         .request_ms = (int)limits->request_ms,
         .authorize = front_authorize,
+        .refuse = front_refuse,
         .guard = &service->gate,
         .screen = front_screen,
         .wrap = service->tls ? http_tls_accept : NULL,

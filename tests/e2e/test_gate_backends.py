@@ -121,3 +121,13 @@ def test_the_agones_route_goes_from_host_to_host(sqlite_gates):
     assert (request["path"], request["body"]) == ("/gameserverallocation", body)
     free.answer(request, 200, {"gameServerName": "arena-1"})
     assert gate.backend.read_reply().body == {"gameServerName": "arena-1"}
+
+
+def test_a_refusal_says_what_is_wrong_with_the_token(sqlite_gates):
+    gate = sqlite_gates.start()
+    for caller, refusal, cause in ((gate.client(sqlite_gates.host_token), (403, "forbidden"), "is a host's"),
+                                   (gate.player(), (401, "unauthorized"), "is not a backend's"),
+                                   (gate.client(), (401, "unauthorized"), "needs a backend's token")):
+        reply = allocate(caller)
+        assert reply.refusal == refusal and cause in reply.body["error"]["message"]
+        assert ("WWW-Authenticate" in reply.headers) == (reply.status == 401)
