@@ -44,6 +44,7 @@ paths:
   /v1/sign-in:
     post:
       summary: Exchange a credential for a token
+      description: The first sign-in makes the account, or gets 429 `too_many_accounts` past `limits.accounts`.
       x-scope: open
       requestBody:
         content:

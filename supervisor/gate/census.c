@@ -22,6 +22,7 @@ typedef struct {
     census_t *census;
     call_t *call;
     call_step_t *next;
+    bool is_last;
 } counting_t;
 
 /* NULL if memory is short. */
@@ -46,10 +47,12 @@ static void on_counted(void *context, store_result_t result, uint64_t count)
     free(context);
     if (result == STORE_DONE)
         counting.census->counted = count;
+    if (counting.is_last)
+        counting.census->due_ms = result == STORE_DONE ? INT64_MAX : 0;
     counting.next(counting.call);
 }
 
-void census_refresh(call_t *call, const char *shelf, call_step_t *next)
+static void refresh(call_t *call, const char *shelf, call_step_t *next, bool is_last)
 {
     census_t *census = census_of(call->gate, shelf);
     const int64_t now_ms = clock_monotonic_ms();
@@ -58,11 +61,21 @@ void census_refresh(call_t *call, const char *shelf, call_step_t *next)
         next(call);
         return;
     }
-    *counting = (counting_t){census, call, next};
+    *counting = (counting_t){census, call, next, is_last};
     census->due_ms = now_ms + RECENT_MS;
     census->counted += census->admitted;
     census->admitted = 0;
     store_count(call->gate->store, shelf, on_counted, counting);
+}
+
+void census_refresh(call_t *call, const char *shelf, call_step_t *next)
+{
+    refresh(call, shelf, next, false);
+}
+
+void census_refresh_lasting(call_t *call, const char *shelf, call_step_t *next)
+{
+    refresh(call, shelf, next, !call->gate->config->redis);
 }
 
 bool census_admit(call_t *call, const char *shelf, uint32_t limit)

@@ -163,6 +163,7 @@ static const field_t limit_fields[] = {
      .preset = "256"},
     {"streams_per_player", read_integer, MEMBER(limits_config_t, streams_per_player), .min = 1, .max = 100,
      .preset = "4"},
+    {"accounts", read_integer, MEMBER(limits_config_t, accounts), .min = 1, .max = 1000000000, .preset = "10000000"},
     {"characters", read_integer, MEMBER(limits_config_t, characters), .min = 1, .max = 100, .preset = "16"},
     {"searches", read_integer, MEMBER(limits_config_t, searches), .min = 1, .max = GATE_MAX_SEARCHES,
      .preset = "100000"},

@@ -69,7 +69,7 @@ typedef struct {
 
 typedef struct {
     rate_t address, player, sign_in;
-    uint32_t connections, streams_per_address, streams_per_player, characters, searches, lobbies;
+    uint32_t connections, streams_per_address, streams_per_player, accounts, characters, searches, lobbies;
     uint64_t body_bytes;
     int64_t request_ms, idle_ms;
 } limits_config_t;

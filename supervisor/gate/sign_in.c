@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "gate/accounts.h"
+#include "gate/census.h"
 #include "gate/front.h"
 #include "gate/sign_in_jwt.h"
 #include "http/json.h"
@@ -19,6 +20,7 @@ enum {
 typedef struct {
     const char *authority, *name;
     char subject[SIGN_IN_SUBJECT_SIZE]; /* what the authority calls the player, if that is no secret */
+    bool is_counted;
 } sign_in_t;
 
 /* Fills in call->player. */
@@ -70,6 +72,20 @@ static authority_t *find_authority(const sign_in_config_t *config, const char *n
     return config->development && text_equal(name, "development") ? identify_developer : NULL;
 }
 
+/* False once it has replied. */
+static bool admit_newcomer(call_t *call)
+{
+    sign_in_t *sign_in = call->work;
+    const uint32_t limit = call->gate->config->limits.accounts;
+    if (sign_in->is_counted || census_admit(call, ACCOUNT_SHELF, limit)) {
+        sign_in->is_counted = true;
+        return true;
+    }
+    call_fail(call, 429, "too_many_accounts", "the gate takes no new players: it has the %u of `limits.accounts`",
+              limit);
+    return false;
+}
+
 static bool open_account(call_t *call, json_t *account)
 {
     const sign_in_t *sign_in = call->work;
@@ -78,6 +94,8 @@ static bool open_account(call_t *call, json_t *account)
         return false;
     }
     if (!json_object_get(account, "authority")) {
+        if (!admit_newcomer(call))
+            return false;
         json_object_set_new(account, "name", json_string(call->player));
         json_object_set_new(account, "authority", json_string(sign_in->authority));
         json_object_set_new(account, "created_at_ms", json_integer(clock_unix_ms()));
@@ -103,6 +121,11 @@ static void grant_token(call_t *call)
                               {"expires_in_ms", json_integer(lifetime_ms)}));
 }
 
+static void enter_account(call_t *call)
+{
+    account_change(call, open_account, grant_token);
+}
+
 static void check_credential(call_t *call)
 {
     sign_in_t *sign_in = call->work;
@@ -122,7 +145,7 @@ static void check_credential(call_t *call)
     else if (identify(call, credential, &problem) < 0)
         call_fail(call, 401, "invalid_credential", "%s", problem.text);
     else if (account_read_name(call, false, &sign_in->name))
-        account_change(call, open_account, grant_token);
+        census_refresh_lasting(call, ACCOUNT_SHELF, enter_account);
 }
 
 static void post_sign_in(http_request_t *request, void *context)

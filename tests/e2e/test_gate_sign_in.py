@@ -196,3 +196,20 @@ def test_simultaneous_creations_lose_none_and_keep_the_limit(gates):
     assert sorted(reply.status for reply in replies) == [201] * 5 + [409] * 7
     listed = ann.get("/v1/characters").body["characters"]
     assert {entry["id"] for entry in listed} == {reply.body["id"] for reply in replies if reply.status == 201}
+
+
+def test_past_the_limit_on_accounts_only_newcomers_are_refused(gates):
+    gate = gates.start(limits={"accounts": 3})
+    for name in "ann", "ann", "bob":
+        gate.player(name)
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        replies = list(pool.map(lambda _: gate.sign_in("anonymous", secrets.token_hex()), range(8)))
+    assert sorted(reply.status for reply in replies) == [200] + [429] * 7
+    gate.stop()
+    gate.start()
+    refused = gate.sign_in("development", "cy")
+    assert refused.refusal == (429, "too_many_accounts") and "limits.accounts" in refused.body["error"]["message"]
+    assert gate.backend.get("/v1/players/dev-cy").status == 404
+    assert gate.player("ann").post("/v1/characters", {"name": "Scout"}).status == 201
+    gate.reload(limits={"accounts": 4})
+    assert [gate.sign_in("development", name).status for name in ("cy", "di")] == [200, 429]
