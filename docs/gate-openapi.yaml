@@ -131,6 +131,7 @@ paths:
     parameters: [{$ref: "#/components/parameters/Id"}]
     put:
       summary: Suspend a player
+      description: Also closes their streams, takes them out of their lobby and cancels their queued search.
       x-scope: full
       security: [{backend: []}]
       requestBody:

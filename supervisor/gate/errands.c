@@ -93,6 +93,8 @@ static void on_settled(void *context, store_result_t result, uint64_t version)
         seating_abandon(carrier->gate, request_of(carrier->errand));
     else if (carrier->kind->placed)
         carrier->kind->placed(carrier->gate, carrier->errand, carrier->outcome);
+    if (!carrier->is_wanted && carrier->kind->failed)
+        carrier->kind->failed(carrier->gate, carrier->errand);
     drop(carrier);
 }
 

@@ -23,6 +23,9 @@ typedef struct {
 
     /* May be NULL. Runs after that commit if the seats were wanted, unless the gate dies first. */
     void (*placed)(gate_t *gate, json_t *errand, json_t *outcome);
+
+    /* May be NULL. The same, if there were no seats or they were not wanted. */
+    void (*failed)(gate_t *gate, json_t *errand);
 } errand_kind_t;
 
 extern const errand_kind_t match_errand, launch_errand;

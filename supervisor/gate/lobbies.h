@@ -13,4 +13,7 @@ void lobbies_find_party(call_t *call, party_found_t *found);
 /* Lets each member read their own part of a placed outcome from the lobby, and hints at it. */
 void lobbies_share_outcome(gate_t *gate, const char *lobby, json_t *outcome);
 
+/* Takes call->player out of any lobby, as if they had left, and then runs `next`; or replies. */
+void lobbies_expel(call_t *call, call_step_t *next);
+
 extern const gate_part_t lobbies_part;

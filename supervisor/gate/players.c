@@ -4,6 +4,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "gate/accounts.h"
+#include "gate/lobbies.h"
+#include "gate/search_cancel.h"
 #include "gate/streams.h"
 #include "http/json.h"
 
@@ -49,11 +51,25 @@ static bool suspend(call_t *call, json_t *account)
     return true;
 }
 
+static void on_search_cancelled(void *call, cancel_result_t result)
+{
+    if (result == CANCEL_FAILED)
+        call_fail_store(call);
+    else
+        show_account(call);
+}
+
+static void cancel_search(call_t *call)
+{
+    search_cancel(call->gate, call->player, NULL, on_search_cancelled, call);
+}
+
+/* The lobby goes first, or its owner could enter the player in a new search. */
 static void on_suspended(call_t *call)
 {
     log_info("player %s is suspended", call->player);
     streams_dismiss(call->gate, call->player);
-    show_account(call);
+    lobbies_expel(call, cancel_search);
 }
 
 static bool reinstate(call_t *call, json_t *account)

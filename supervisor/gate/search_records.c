@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "gate/fields.h"
 #include "gate/lobbies.h"
+#include "gate/search_cancel.h"
 #include "gate/seating.h"
 #include "http/json.h"
 
@@ -96,5 +97,14 @@ static void share_match(gate_t *gate, json_t *errand, json_t *outcome)
             lobbies_share_outcome(gate, text_in(search, "lobby"), outcome);
 }
 
-const errand_kind_t match_errand = {
-    .name = "match", .patience_ms = MATCH_PATIENCE_MS, .settle = settle_match, .placed = share_match};
+/* A suspension could not cancel these searches while they were matched. */
+static void weed_out(gate_t *gate, json_t *errand)
+{
+    search_cancel_suspended(gate, json_object_get(json_object_get(errand, "request"), "players"));
+}
+
+const errand_kind_t match_errand = {.name = "match",
+                                    .patience_ms = MATCH_PATIENCE_MS,
+                                    .settle = settle_match,
+                                    .placed = share_match,
+                                    .failed = weed_out};

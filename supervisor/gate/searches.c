@@ -6,6 +6,7 @@
 #include "gate/ids.h"
 #include "gate/lobbies.h"
 #include "gate/matchmaker.h"
+#include "gate/search_cancel.h"
 #include "gate/search_records.h"
 #include "gate/seating.h"
 #include "http/json.h"
@@ -263,82 +264,50 @@ static void enter(call_t *call)
 
 /* ---- asking and cancelling */
 
-static void read_own(call_t *call, store_read_t *done)
+static void refuse_search(call_t *call)
 {
-    store_get(call->gate->store, &(store_key_t){SEARCHER_SHELF, call->player}, 1, done, call);
+    call_fail(call, 404, "unknown_search", "You have no such search.");
 }
 
-/* False once it has replied. */
-static bool is_own_search(call_t *call, store_result_t result, const store_record_t *records)
+/* NULL for the caller's latest. */
+static const char *wanted_id(const call_t *call)
 {
-    if (result != STORE_DONE)
-        call_fail_store(call);
-    else if (!records[0].value || !(text_equal(call->id, "current") || text_in_is(records[0].value, "id", call->id)))
-        call_fail(call, 404, "unknown_search", "You have no such search.");
-    else
-        return true;
-    return false;
+    return text_equal(call->id, "current") ? NULL : call->id;
 }
 
 static void on_shown(void *context, store_result_t result, const store_record_t *records, size_t count)
 {
     (void)count;
     call_t *call = context;
-    if (is_own_search(call, result, records))
+    if (result != STORE_DONE)
+        call_fail_store(call);
+    else if (!records[0].value || (wanted_id(call) && !text_in_is(records[0].value, "id", call->id)))
+        refuse_search(call);
+    else
         call_reply(call, 200, view_of(call->gate, records[0].value));
 }
 
 static void show(call_t *call)
 {
-    read_own(call, on_shown);
+    store_get(call->gate->store, &(store_key_t){SEARCHER_SHELF, call->player}, 1, on_shown, call);
 }
 
-static call_step_t cancel;
-
-static void on_cancelled(void *context, store_result_t result, uint64_t version)
+static void on_cancelled(void *context, cancel_result_t result)
 {
-    (void)version;
     call_t *call = context;
-    if (result == STORE_DONE)
+    if (result == CANCEL_DONE)
         call_reply(call, 204, NULL);
-    else if (result == STORE_CONFLICT && ++((searching_t *)call->work)->tries < MAX_TRIES)
-        cancel(call);
+    else if (result == CANCEL_UNKNOWN)
+        refuse_search(call);
+    else if (result == CANCEL_MATCHED)
+        call_fail(call, 409, "already_matched", "The search has been matched.");
     else
         call_fail_store(call);
 }
 
-/* The second record, once the first has told which queue it is in, is the search. */
-static void on_cancel_read(void *context, store_result_t result, const store_record_t *records, size_t count)
-{
-    call_t *call = context;
-    if (!is_own_search(call, result, records))
-        return;
-    const json_t *own = records[0].value;
-    if (text_in_is(own, "state", SEARCH_MATCHED) || text_in_is(json_object_get(own, "outcome"), "status", "placed")) {
-        call_fail(call, 409, "already_matched", "The search has been matched.");
-    } else if (!text_in_is(own, "state", SEARCH_QUEUED) || integer_in(own, "until") <= clock_unix_ms()) {
-        call_reply(call, 204, NULL);
-    } else if (count == 1 || !text_in_is(own, "id", records[1].id)) {
-        search_shelf_t shelf = search_shelf(text_in(own, "queue"));
-        store_key_t keys[] = {{SEARCHER_SHELF, call->player}, {shelf.name, text_in(own, "id")}};
-        store_get(call->gate->store, keys, COUNT_OF(keys), on_cancel_read, call);
-    } else {
-        batch_t batch = {0};
-        json_t *outcome = json_pack("{ss}", "status", "cancelled");
-        batch.has_failed = !outcome;
-        search_unshelve(&batch, own, records[1].version);
-        if (records[1].value)
-            search_tell_players(&batch, records[1].value, SEARCH_ENDED, outcome);
-        else /* another member's new search cleared it away while it had lapsed */
-            batch_remove(&batch, (store_key_t){SEARCHER_SHELF, call->player}, records[0].version);
-        json_decref(outcome);
-        batch_commit(&batch, call->gate, on_cancelled, call);
-    }
-}
-
 static void cancel(call_t *call)
 {
-    read_own(call, on_cancel_read);
+    search_cancel(call->gate, call->player, wanted_id(call), on_cancelled, call);
 }
 
 static void post_search(http_request_t *request, void *gate)
@@ -355,7 +324,7 @@ static void get_search(http_request_t *request, void *gate)
 
 static void delete_search(http_request_t *request, void *gate)
 {
-    with_player(gate, request, NULL, sizeof(searching_t), cancel);
+    with_player(gate, request, NULL, 0, cancel);
 }
 
 static const http_route_t routes[] = {
