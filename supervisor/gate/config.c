@@ -38,9 +38,15 @@ bool read_needed_duration(reader_t *reader, const field_t *field, const node_t *
 
 /* ---- fleets, regions and queues */
 
+/* As free as a host's `region`. */
+static bool read_region_name(reader_t *reader, const field_t *field, const node_t *value, void *target)
+{
+    return value->text[0] ? read_line(reader, field, value, target) : reader_expected(reader, field, value, "a name");
+}
+
 static const field_t fleet_name = {"fleet", read_name, MEMBER(gate_fleet_t, name)};
 static const field_t queue_name = {"queue", read_name, MEMBER(queue_t, name)};
-static const field_t region_name = {"region", read_line, MEMBER(region_t, name)}; /* as free as `host.region` */
+static const field_t region_name = {"region", read_region_name, MEMBER(region_t, name)};
 
 /* Reads a map of names into an array of structs, each of which starts with its name. */
 static void *read_named(reader_t *reader, const field_t *field, const node_t *map, const field_t *name, size_t size,

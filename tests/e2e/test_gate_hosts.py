@@ -195,3 +195,6 @@ def test_the_gate_takes_every_text_that_a_host_may_have(sqlite_gates, supervisor
     assert (row["host"], row["region"], row["fleet"], row["version"]) == (name, region, fleet, version)
     assert gate.player().post(f"/v1/servers/{row['id']}/seats", {"version": version}).body["status"] == "placed"
     assert ann.post("/v1/play", {"fleet": fleet, "version": version, "latency": {"r" * 64: 20}}).status == 400
+    for impossible in "", "r" * 64:
+        assert "region" in gate.reload(refused=True, regions={impossible: {}})
+    gate.reload(regions=None)
