@@ -8,7 +8,7 @@
 
 enum {
     MAX_COUNT = 1000 * 1000,
-    MAX_STOCKS = 1024,
+    MAX_STOCKS = 4096,
     MAX_MATCHES = 65536,
     MAX_COMMUNITY_MATCHES = 256,
 };
@@ -49,7 +49,7 @@ static void read_stock(struct hosts *hosts, host_t *host, const char *fleet, con
     offer->slots_taken = offer->seats_taken = 0;
 }
 
-static void read_fleets(struct hosts *hosts, host_t *host, const json_t *fleets)
+static int read_fleets(struct hosts *hosts, host_t *host, const json_t *fleets, problem_t *problem)
 {
     list_for_each (node, &host->stocks)
         stock_at(node)->is_reported = false;
@@ -63,6 +63,9 @@ static void read_fleets(struct hosts *hosts, host_t *host, const json_t *fleets)
                 read_stock(hosts, host, text_in(fleet, "name"), version);
     }
     hosts_drop_unreported(hosts, host);
+    if (count > MAX_STOCKS)
+        return problem_set(problem, "the report has %zu versions of fleets, and the limit is %d", count, MAX_STOCKS);
+    return 0;
 }
 
 static bool read_match(const json_t *entry, match_t *match)
@@ -128,8 +131,8 @@ int hosts_read_report(struct hosts *hosts, host_t *host, json_t *report, problem
     const char *region = text_in(json_object_get(report, "host"), "region");
     text_copy(host->region, sizeof host->region, region);
     host->has_stopped = text_in_is(report, "last", "stopped");
-    if (!host->is_community)
-        read_fleets(hosts, host, json_object_get(report, "fleets"));
+    if (!host->is_community && read_fleets(hosts, host, json_object_get(report, "fleets"), problem) < 0)
+        return -1;
     if (read_matches(host, json_object_get(report, "matches"), problem) < 0)
         return -1;
     json_object_del(report, "matches");

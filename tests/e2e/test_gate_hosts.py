@@ -124,6 +124,16 @@ def test_reports_are_not_trusted(sqlite_gates):
     assert host_names(gate) == []
 
 
+def test_every_version_in_a_report_counts_up_to_the_limit(sqlite_gates):
+    gate = sqlite_gates.start()
+    host = FakeHost(gate, sqlite_gates.host_token)
+    others = [{"name": f"other{number}", "versions": [{"version": "1"}, {"version": "2"}]} for number in range(1023)]
+    assert host.report(fleets=[*others, {"name": "arena", "versions": [{"free_slots": 5}]}]) == ACK
+    [offer] = gate.backend.post("/v1/placement", {"fleet": "arena"}).body["candidates"]
+    assert offer["free_slots"] == 5
+    assert "limit is 4096" in host.report(fleets=[{"name": "arena", "versions": [{}] * 4097}])
+
+
 def test_a_community_host_is_listed_and_joined_and_gets_nothing_else(gates, supervisor):
     gate, path, _ = start_with_community(gates)
     trusted = FakeHost(gate, gates.host_token, "fra-1")
