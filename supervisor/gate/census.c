@@ -73,8 +73,12 @@ void census_refresh(call_t *call, const char *shelf, call_step_t *next)
     refresh(call, shelf, next, false);
 }
 
-void census_refresh_lasting(call_t *call, const char *shelf, call_step_t *next)
+void census_refresh_lasting(call_t *call, const char *shelf, uint32_t limit, call_step_t *next)
 {
+    /* Some that were let in may never have been written. */
+    census_t *census = census_of(call->gate, shelf);
+    if (census && census->admitted && census->counted + census->admitted >= limit)
+        census->due_ms = 0;
     refresh(call, shelf, next, !call->gate->config->redis);
 }
 

@@ -8,8 +8,8 @@
 void census_refresh(call_t *call, const char *shelf, call_step_t *next);
 
 /* The same for a shelf that never loses a record, and may be huge. SQLite would read all of it for each count, and has
- * no other gate to add to it, so there it is counted once. */
-void census_refresh_lasting(call_t *call, const char *shelf, call_step_t *next);
+ * no other gate to add to it, so there it is counted once, and again when it seems to have reached `limit`. */
+void census_refresh_lasting(call_t *call, const char *shelf, uint32_t limit, call_step_t *next);
 
 /* Counts one more record. False, with a Retry-After for the caller's refusal, if there is no room for it. */
 bool census_admit(call_t *call, const char *shelf, uint32_t limit);

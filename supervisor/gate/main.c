@@ -63,6 +63,7 @@ int main(int argc, char **argv)
     if (only_check)
         return check(path);
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     umask(S_IRWXG | S_IRWXO); /* the store holds the keys */
     return service_run(path, gate_parts) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

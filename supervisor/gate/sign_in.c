@@ -145,7 +145,7 @@ static void check_credential(call_t *call)
     else if (identify(call, credential, &problem) < 0)
         call_fail(call, 401, "invalid_credential", "%s", problem.text);
     else if (account_read_name(call, false, &sign_in->name))
-        census_refresh_lasting(call, ACCOUNT_SHELF, enter_account);
+        census_refresh_lasting(call, ACCOUNT_SHELF, call->gate->config->limits.accounts, enter_account);
 }
 
 static void post_sign_in(http_request_t *request, void *context)

@@ -3,6 +3,7 @@ import base64
 import concurrent.futures
 import hmac
 import json
+import resource
 import secrets
 import time
 
@@ -212,4 +213,15 @@ def test_past_the_limit_on_accounts_only_newcomers_are_refused(gates):
     assert gate.backend.get("/v1/players/dev-cy").status == 404
     assert gate.player("ann").post("/v1/characters", {"name": "Scout"}).status == 201
     gate.reload(limits={"accounts": 4})
+    assert [gate.sign_in("development", name).status for name in ("cy", "di")] == [200, 429]
+
+
+def test_a_sign_in_that_made_no_account_takes_no_room(sqlite_gates):
+    gate = sqlite_gates.start(limits={"accounts": 3})
+    gate.player("ann")
+    usual = resource.prlimit(gate.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(gate.process.pid, resource.RLIMIT_FSIZE, (4096, usual[1]))
+    assert [gate.sign_in("development", "bob").status for _ in range(8)] == [503] * 8
+    resource.prlimit(gate.process.pid, resource.RLIMIT_FSIZE, usual)
+    wait_until(lambda: gate.sign_in("development", "bob").status == 200, "the store to recover")
     assert [gate.sign_in("development", name).status for name in ("cy", "di")] == [200, 429]
