@@ -60,6 +60,8 @@ static void on_committed(void *context, store_result_t result, uint64_t version)
     json_t *view = visit->view;
     if (visit->errand && result == STORE_DONE)
         errands_carry(call->gate, visit->errand);
+    if (visit->action->enters && result == STORE_DONE)
+        lobbies_expel_if_suspended(call->gate, call->player);
     json_decref(visit->errand);
     visit->view = visit->errand = NULL;
     if (result == STORE_DONE)

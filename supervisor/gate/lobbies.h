@@ -16,4 +16,7 @@ void lobbies_share_outcome(gate_t *gate, const char *lobby, json_t *outcome);
 /* Takes call->player out of any lobby, as if they had left, and then runs `next`; or replies. */
 void lobbies_expel(call_t *call, call_step_t *next);
 
+/* For after entering one: a suspension that came during the call has found no lobby to take the player out of. */
+void lobbies_expel_if_suspended(gate_t *gate, const char *player);
+
 extern const gate_part_t lobbies_part;

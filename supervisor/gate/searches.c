@@ -103,8 +103,11 @@ static void on_entered(void *context, store_result_t result, uint64_t version)
         read_party(call);
         return;
     }
-    if (result == STORE_DONE)
+    if (result == STORE_DONE) {
+        /* A suspension that came during the call has found no search to cancel. */
+        search_cancel_suspended(call->gate, json_object_get(searching->search, "players"));
         matchmaker_wake(call->gate, text_in(searching->search, "queue"));
+    }
     finish_entering(call, 200, result == STORE_DONE ? view_of(call->gate, searching->search) : NULL);
 }
 

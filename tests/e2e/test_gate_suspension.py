@@ -4,6 +4,7 @@ from support.hosts import FakeHost
 from support.players import GAME, new_lobby, ok
 
 SEARCH = {"queue": "rush", "version": ""}
+RACES = 60
 
 
 def start(gates, size=2):
@@ -67,3 +68,33 @@ def test_a_match_that_is_refused_does_not_put_them_back(gates):
     lift(gate, ann)
     wait_until(lambda: status(ann) == "cancelled", "the search to end")
     assert status(bob) == "queued"
+
+
+def race(gate, player, caller, path, body, turn):
+    """The two requests are sent in either order, and are in the gates together."""
+    sends = [(gate.backend, "PUT", f"/v1/players/{player.id}/suspension", {}), (caller, "POST", path, body)]
+    for client, *request in sends[::1 if turn % 2 else -1]:
+        client.send_request(*request)
+    ok(gate.backend.read_reply())
+    return caller.read_reply()
+
+
+def test_a_search_does_not_slip_past_a_suspension(redis_gates):
+    first, second = start(redis_gates, size=4), start(redis_gates, size=4)
+    for turn in range(RACES):
+        ann, bob = first.player(f"ann{turn}"), first.player(f"bob{turn}")
+        search = {**SEARCH, "version": "1", "lobby": new_lobby(bob, ann).rpartition("/")[2]}
+        ok(race(second, ann, bob, "/v1/searches", search, turn))
+        was_in_the_party = redis_gates.redis.command(f"EXISTS paddock:record:9:searchers:{ann.id}") == ":1"
+        if was_in_the_party:
+            wait_until(lambda: status(bob) == "cancelled", "the search to end")
+        bob.delete("/v1/searches/current")
+
+
+def test_joining_a_lobby_does_not_slip_past_a_suspension(redis_gates):
+    first, second = start(redis_gates), start(redis_gates)
+    for turn in range(RACES):
+        ann, bob = first.player(f"ann{turn}"), first.player(f"bob{turn}")
+        lobby = new_lobby(bob)
+        race(second, ann, ann, f"{lobby}/join", {"version": "1"}, turn)
+        wait_until(lambda: ok(bob.get(lobby))["players"] == 1, "the suspended player to leave")
