@@ -49,7 +49,7 @@ typedef struct {
 /* Embed it. All zeros is a closed cell, which reads as damaged and ignores writes. */
 typedef struct {
     volatile sig_atomic_t damaged; /* stays set */
-    bool may_be_cut;
+    bool may_be_cut;               /* since cell_check_size last looked */
     pdk_view_t view;
     uint32_t news;
     cell_waker_t *waker;
@@ -97,7 +97,8 @@ void cell_prefetch_pulse(const cell_t *cell);
 /* Lets the game ring again, so read the slots after it. */
 cell_requests_t cell_read_requests(cell_t *cell);
 
-/* Truncation rings like a request. Call this now and then: it makes a system call only if requests were read since. */
+/* Truncation rings like a request. Call this now and then: it makes a system call only if `may_be_cut` is set,
+ * as reading the requests does. */
 void cell_check_size(cell_t *cell);
 
 /* Fills as many as the plan has, none of them negative, and returns that number. */

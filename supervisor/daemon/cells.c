@@ -135,6 +135,15 @@ void cells_unwatch(process_t *process)
     process->watch = -1;
 }
 
+/* Truncation rings too. A ring that a request explains leaves the cell's size to the next sample. */
+static void answer_ring(process_t *process, int64_t now_ms)
+{
+    process->cell.may_be_cut = true;
+    if (cell_read_pulse(&process->cell).request_sequence == process->server->request_sequence)
+        cell_check_size(&process->cell);
+    core_read_requests(process->daemon->core, process->server, now_ms);
+}
+
 /* Rings that overflow the kernel's queue are found by the next sample. */
 void cells_on_doorbell(evutil_socket_t fd, short what, void *context)
 {
@@ -147,9 +156,9 @@ void cells_on_doorbell(evutil_socket_t fd, short what, void *context)
     for (ssize_t at = 0; at + (ssize_t)sizeof ring <= size; at += (ssize_t)(sizeof ring + ring.len)) {
         memcpy(&ring, rings + at, sizeof ring);
         table_node_t *node = table_first(&daemon->by_watch, hash_number((uint64_t)ring.wd));
-        server_t *server = node ? container_of(node, process_t, by_watch)->server : NULL;
-        if (server)
-            core_read_requests(daemon->core, server, now_ms);
+        process_t *process = node ? container_of(node, process_t, by_watch) : NULL;
+        if (process && process->server)
+            answer_ring(process, now_ms);
     }
 }
 

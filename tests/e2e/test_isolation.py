@@ -29,6 +29,43 @@ def test_a_game_that_damages_its_cell_harms_only_itself(supervisor, damage, play
     assert supervisor.allocate("arena")["server"] == bystander["id"]
 
 
+def cut_last_page(server):
+    """The supervisor reads nothing there, so no fault tells it."""
+    cell = next(line.split()[-1] for line in Path(f"/proc/{server['pid']}/maps").read_text().splitlines()
+                if "/dev/shm/paddock-" in line)
+    os.truncate(cell, os.stat(cell).st_size - 4096)
+
+
+def test_a_cell_that_is_cut_short_is_offered_no_more(supervisor):
+    [server] = supervisor.run({"arena": puppet(slots=8, timeouts={"stop": "100ms"})})
+    supervisor.tell(server, "nothing")
+    cut_last_page(server)
+    supervisor.api.get("/healthz")  # so that the loop has had a turn
+    assert supervisor.api.post("/v1/allocations", {"fleet": "arena"}).body.get("server") != server["id"]
+
+
+def test_a_request_does_not_hide_that_a_cell_was_cut_short(supervisor):
+    [server] = supervisor.run({"arena": puppet(slots=8, timeouts={"stop": "100ms"})})
+    supervisor.allocate("arena")
+    supervisor.wait_log(server, "event allocated")
+    supervisor.process.send_signal(signal.SIGSTOP)
+    try:
+        with (supervisor.dir / "stdin" / server["id"]).open("w") as console:
+            console.write("end\n")
+        supervisor.wait_log(server, "reply")
+        cut_last_page(server)
+    finally:
+        supervisor.process.send_signal(signal.SIGCONT)
+    supervisor.wait_state(server, "exited")
+
+
+def test_a_child_that_the_supervisor_inherited_is_reaped(supervisor):
+    supervisor.start({}, wrapper=["sh", "-c", 'sleep 60 & echo $! >inherited; exec "$@"', "sh"])
+    pid = int((supervisor.root / "inherited").read_text())
+    os.kill(pid, signal.SIGKILL)
+    supervisor.wait_until(lambda: not Path(f"/proc/{pid}").exists(), "the zombie to go")
+
+
 def test_a_caller_that_stalls_delays_nobody(supervisor):
     supervisor.run({"arena": puppet()})
     with socket.socket(socket.AF_UNIX) as stalled, socket.socket(socket.AF_UNIX) as gone:
