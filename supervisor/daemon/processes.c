@@ -12,6 +12,11 @@
 #include <signal.h>
 #include <unistd.h>
 
+enum {
+    STATUS_PATIENCE_MS = 5,
+    REST_PER_STATUS_WAIT = 10,
+};
+
 /* `server` is NULL for what a dead server left to an earlier supervisor. */
 process_t *process_new(daemon_t *daemon, server_t *server)
 {
@@ -79,6 +84,18 @@ static void keep_tending(process_t *process)
     tend_soon(process->daemon);
 }
 
+/* An adopted game's exit reaches us and its new parent at once. Waiting in the loop would leave a dead server on
+ * offer, so this blocks, but for a tenth of the time at most. */
+static void await_status(process_t *process)
+{
+    daemon_t *daemon = process->daemon;
+    const int64_t began_us = clock_monotonic_us();
+    if (began_us < daemon->next_status_wait_us)
+        return;
+    process_await_status(process->pidfd, STATUS_PATIENCE_MS, &process->ending);
+    daemon->next_status_wait_us = began_us + (clock_monotonic_us() - began_us) * REST_PER_STATUS_WAIT;
+}
+
 static void on_exit_event(evutil_socket_t fd, short what, void *context)
 {
     (void)what;
@@ -90,6 +107,8 @@ static void on_exit_event(evutil_socket_t fd, short what, void *context)
         event_add(&process->exit_event, NULL);
         return;
     }
+    if (process->ending.how == PROCESS_END_UNKNOWN)
+        await_status(process);
     if (lingers && process_group_lives(process->pid, &process->lingerer)) {
         process->is_lingering = true;
         keep_tending(process);

@@ -147,6 +147,7 @@ struct daemon {
     http_server_t *http;
     struct listener *tcp, *next_tcp;
     struct receivers *receivers;
+    int64_t next_status_wait_us;
     bool may_have_zombies, launch_awaits_sweep;
     bool has_configured, report_is_stale, matches_are_stale;
     uint64_t report_sequence;

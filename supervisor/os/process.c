@@ -153,6 +153,15 @@ bool process_collect(int pidfd, process_exit_t *ending)
     return true;
 }
 
+void process_await_status(int pidfd, int limit_ms, process_exit_t *ending)
+{
+    pidfd_report_t report = {0};
+    struct pollfd reaping = {.fd = pidfd}; /* only POLLHUP */
+    if (ioctl(pidfd, GET_REPORT, &report) == 0)
+        poll(&reaping, 1, limit_ms);
+    *ending = ask_kernel_for_exit(pidfd);
+}
+
 process_exit_text_t process_exit_format(process_exit_t ending)
 {
     process_exit_text_t words = {"exited with an unknown status"};

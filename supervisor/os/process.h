@@ -34,8 +34,11 @@ typedef struct {
 } process_exit_t;
 
 /* False while the process runs. Reaps a child. Never waits. Another's child has a known status only from Linux 6.15,
- * and only once its parent has reaped it: after PROCESS_END_UNKNOWN, a later call may know more. */
+ * and only once its parent has reaped it. */
 bool process_collect(int pidfd, process_exit_t *ending);
+
+/* After PROCESS_END_UNKNOWN, waits for that parent and asks again. It does not wait on a kernel that tells nothing. */
+void process_await_status(int pidfd, int limit_ms, process_exit_t *ending);
 
 typedef struct {
     char text[64];

@@ -92,6 +92,32 @@ static void notices_the_exit_of_anothers_child(void **state)
         assert_string_equal(process_exit_format(ending).text, "was killed by SIGTERM");
 }
 
+/* The parent reaps only once a file appears. */
+static void waits_for_another_parent_to_reap(void **state)
+{
+    (void)state;
+    pid_t parent = fork();
+    if (parent == 0) {
+        char number[16];
+        snprintf(number, sizeof number, "%d\n", fork_idler());
+        scratch_write("child", number);
+        for (int waited_ms = 0; waited_ms < SCRATCH_PATIENCE_MS && access("reap", F_OK) < 0; waited_ms += 20)
+            usleep(20000);
+        _exit(wait(NULL) < 0);
+    }
+    assert_eventually(strchr(scratch_read("child"), '\n'));
+    int pidfd = process_adopt((pid_t)strtol(scratch_read("child"), NULL, 10), boot_ns());
+    process_exit_t early, awaited;
+    assert_int_equal(process_signal(pidfd, SIGTERM), 0);
+    assert_eventually(process_collect(pidfd, &early));
+    process_await_status(pidfd, 1, &early);
+    assert_int_equal(early.how, PROCESS_END_UNKNOWN);
+    scratch_write("reap", "");
+    process_await_status(pidfd, SCRATCH_PATIENCE_MS, &awaited);
+    assert_int_equal(waitpid(parent, NULL, 0), parent);
+    assert_int_equal(awaited.how, scratch_collect(pidfd).how); /* all that this kernel tells */
+}
+
 static void words_every_ending(void **state)
 {
     (void)state;
@@ -146,6 +172,7 @@ int main(void)
         cmocka_unit_test(adopts_only_the_process_that_was_born_in_time),
         cmocka_unit_test(a_zombie_is_adopted_and_its_group_reached),
         scratch_test(notices_the_exit_of_anothers_child),
+        scratch_test(waits_for_another_parent_to_reap),
         cmocka_unit_test(words_every_ending),
         cmocka_unit_test(a_name_cannot_forge_the_fields),
         cmocka_unit_test(raises_and_restores_open_files),
