@@ -146,16 +146,16 @@ static inline bool core_has_stopped(const core_t *core)
  * and configure. Restoring has no effects, and gives NULL when memory is short or the record contradicts another. */
 
 void core_restore_host(core_t *core, const host_record_t *record);
-fleet_t *core_restore_fleet(core_t *core, const fleet_record_t *record, const hold_record_t *holds,
-                            const fleet_spec_t *spec);
+/* `holds` and `members` follow a record of any size, so they need not be aligned. */
+fleet_t *core_restore_fleet(core_t *core, const fleet_record_t *record, const void *holds, const fleet_spec_t *spec);
 revision_t *core_restore_revision(core_t *core, fleet_t *fleet, const revision_record_t *record,
                                   const fleet_spec_t *spec);
 server_t *core_restore_server(core_t *core, revision_t *revision, const server_record_t *record);
 allocation_t *core_restore_allocation(core_t *core, server_t *server, const allocation_record_t *record,
                                       const char *key, const char *context);
 
-party_t *core_restore_party(core_t *core, allocation_t *allocation, const party_record_t *record,
-                            const member_record_t *members, const char *key);
+party_t *core_restore_party(core_t *core, allocation_t *allocation, const party_record_t *record, const void *members,
+                            const char *key);
 
 /* Fails if a fleet lacks its current revision. */
 int core_finish_restoring(core_t *core, problem_t *problem);

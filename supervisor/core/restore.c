@@ -28,8 +28,7 @@ void core_restore_host(core_t *core, const host_record_t *record)
     core->saved = *record;
 }
 
-fleet_t *core_restore_fleet(core_t *core, const fleet_record_t *record, const hold_record_t *holds,
-                            const fleet_spec_t *spec)
+fleet_t *core_restore_fleet(core_t *core, const fleet_record_t *record, const void *holds, const fleet_spec_t *spec)
 {
     if (strncmp(record->name, spec->name, sizeof record->name) != 0 || core_find_fleet(core, spec->name))
         return NULL;
@@ -101,17 +100,20 @@ allocation_t *core_restore_allocation(core_t *core, server_t *server, const allo
     return allocation;
 }
 
-party_t *core_restore_party(core_t *core, allocation_t *allocation, const party_record_t *record,
-                            const member_record_t *members, const char *key)
+party_t *core_restore_party(core_t *core, allocation_t *allocation, const party_record_t *record, const void *members,
+                            const char *key)
 {
-    for (const member_record_t *member = members; member < members + record->member_count; member++)
-        if (member->seat >= allocation->server->revision->spec->seats || member->player[PLAYER_SIZE - 1] ||
-            member->character[CHARACTER_SIZE - 1])
+    member_record_t member;
+    for (uint32_t i = 0; i < record->member_count; i++) {
+        memcpy(&member, (const char *)members + i * sizeof member, sizeof member);
+        if (member.seat >= allocation->server->revision->spec->seats || member.player[PLAYER_SIZE - 1] ||
+            member.character[CHARACTER_SIZE - 1])
             return NULL;
+    }
     party_t *party = party_new(allocation, record, key);
     if (!party)
         return NULL;
-    memcpy(party->members, members, record->member_count * sizeof *members);
+    memcpy(party->members, members, record->member_count * sizeof member);
     party_attach(core, party);
     pass_serial(core, record->serial);
     return party;

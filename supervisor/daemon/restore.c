@@ -137,8 +137,7 @@ static int restore_fleet(void *context, const ledger_record_t *record)
         return refuse(restorer, record, "fleet");
     fields.name[sizeof fields.name - 1] = '\0';
     const fleet_spec_t *spec = find_spec(&contents, fields.name);
-    fleet_t *fleet =
-        spec ? core_restore_fleet(restorer->daemon->core, &fields, (const void *)contents.tail, spec) : NULL;
+    fleet_t *fleet = spec ? core_restore_fleet(restorer->daemon->core, &fields, contents.tail, spec) : NULL;
     fleet_extra_t *extra = fleet ? calloc(1, sizeof *extra) : NULL;
     if (!extra)
         return refuse(restorer, record, "fleet");
@@ -220,7 +219,7 @@ static int restore_party(void *context, const ledger_record_t *record)
         server && fields.slot < server->revision->spec->slots ? server->slots[fields.slot].allocation : NULL;
     if (!allocation || allocation->saved.generation != fields.slot_generation)
         return 0;
-    party_t *party = core_restore_party(restorer->daemon->core, allocation, &fields, (const void *)contents.tail,
+    party_t *party = core_restore_party(restorer->daemon->core, allocation, &fields, contents.tail,
                                         contents.tail + fields.member_count * sizeof(member_record_t));
     if (!party)
         return refuse(restorer, record, "party");
