@@ -10,6 +10,8 @@ enum {
     MAX_MOVES = 64
 };
 
+static bool has_crashed;
+
 static const char *const orders[] = {
     "{\"fleet\": \"arena\"}",
     "{\"fleet\": \"arena\", \"players\": [\"cy\"], \"backfill\": true}",
@@ -101,10 +103,14 @@ static void cut_short(server_t *server, input_t *input)
     REQUIRE(ftruncate(cell_fd(server), (off_t)take_choice(input, 256) * 128) == 0);
 }
 
+/* Once for each input, since it costs more than all the other moves together. */
 static void crash(server_t *server, input_t *input)
 {
     (void)server;
     (void)input;
+    if (has_crashed)
+        return;
+    has_crashed = true;
     host_leave();
     REQUIRE(host_come_back());
 }
@@ -114,6 +120,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     static void (*const moves[])(server_t *, input_t *) = {scribble, ring,      pass_time, allocate, change_match,
                                                            command,  cut_short, crash,     scribble, scribble};
     input_t input = {bytes, size};
+    has_crashed = false;
     host_start();
     REQUIRE(host_ask("POST", "/v1/allocations", "{\"fleet\": \"duel\"}") == 201);
     for (int count = 0; input.left && count < MAX_MOVES && host_server("arena", 0); count++)
