@@ -19,10 +19,11 @@ def play_patiently(player, fleet="arena", **body):
 
 
 def join(gates, supervisor, host=None, **fleets):
-    gates.join(supervisor, fleets, host)
+    """A host's first report can be from between two launches, with none starting and some missing."""
+    servers = gates.join(supervisor, fleets, host)
     for gate in gates.all:
         wait_until(lambda: any(report["host"]["pid"] == supervisor.process.pid
-                               and all(fleet["starting"] == 0 for fleet in report["fleets"])
+                               and sum(fleet["ready"] for fleet in report["fleets"]) == len(servers)
                                for report in gate.backend.get("/v1/capacity").body["hosts"]), "the host's report")
 
 
