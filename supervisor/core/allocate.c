@@ -101,9 +101,10 @@ static allocate_result_t publish(core_t *core, const placement_t *placement)
         server_stop(core, server, EXIT_CAUSE_DAMAGED_CELL, CAUSE_DAMAGED);
         return ALLOCATE_NO_CAPACITY;
     }
-    if (server->revision->spec->seats && !placement->party)
-        seats_count(core, allocation);
-    EFFECT(core, show_allocation, allocation);
+    if (!server->revision->spec->seats)
+        EFFECT(core, show_allocation, allocation);
+    else if (!placement->party)
+        seats_count(core, allocation); /* which shows it, as publishing a party does */
     server_update(core, server);
     note_that(core, (note_t){.type = NOTE_ALLOCATED, .server = server, .allocation = allocation}, "slot %u allocated",
               slot);
