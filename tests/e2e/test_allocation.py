@@ -2,6 +2,7 @@
 import collections
 import contextlib
 import socket
+import uuid
 
 import pytest
 
@@ -161,3 +162,10 @@ def test_an_unknown_query_parameter_changes_nothing(supervisor):
     assert supervisor.fleet("arena")["free_slots"] == 1
     assert supervisor.api.get(f"{path}?nocache=1").status == 200
     assert supervisor.api.delete(f"{path}?if=unused").status == 204
+
+
+def test_ids_are_version_4_uuids(supervisor):
+    supervisor.run({"arena": puppet(slots=64)})
+    ids = {supervisor.allocate("arena")["id"] for _ in range(64)}
+    assert len(ids) == 64
+    assert ids == {str(uuid.UUID(text, version=4)) for text in ids}
