@@ -71,18 +71,30 @@ static void a_zombie_is_adopted_and_its_group_reached(void **state)
     assert_false(process_group_lives(0, &member));
 }
 
-static void notices_the_exit_of_anothers_child(void **state)
+/* Returns a pidfd of a process whose parent reaps it only once the file "reap" is there. */
+static int adopt_grandchild(pid_t *parent)
 {
-    (void)state;
-    pid_t parent = fork();
-    if (parent == 0) {
+    unlink("pid");
+    unlink("reap");
+    *parent = fork();
+    if (*parent == 0) {
         char number[16];
         snprintf(number, sizeof number, "%d\n", fork_idler());
         scratch_write("pid", number);
+        for (int waited_ms = 0; waited_ms < SCRATCH_PATIENCE_MS && access("reap", F_OK) < 0; waited_ms += 20)
+            usleep(20000);
         _exit(wait(NULL) < 0);
     }
     assert_eventually(strchr(scratch_read("pid"), '\n'));
-    int pidfd = process_adopt((pid_t)strtol(scratch_read("pid"), NULL, 10), boot_ns());
+    return process_adopt((pid_t)strtol(scratch_read("pid"), NULL, 10), boot_ns());
+}
+
+static void notices_the_exit_of_anothers_child(void **state)
+{
+    (void)state;
+    pid_t parent;
+    int pidfd = adopt_grandchild(&parent);
+    scratch_write("reap", "");
     process_exit_t ending;
     assert_false(process_collect(pidfd, &ending));
     assert_int_equal(process_signal(pidfd, SIGTERM), 0);
@@ -92,21 +104,11 @@ static void notices_the_exit_of_anothers_child(void **state)
         assert_string_equal(process_exit_format(ending).text, "was killed by SIGTERM");
 }
 
-/* The parent reaps only once a file appears. */
 static void waits_for_another_parent_to_reap(void **state)
 {
     (void)state;
-    pid_t parent = fork();
-    if (parent == 0) {
-        char number[16];
-        snprintf(number, sizeof number, "%d\n", fork_idler());
-        scratch_write("child", number);
-        for (int waited_ms = 0; waited_ms < SCRATCH_PATIENCE_MS && access("reap", F_OK) < 0; waited_ms += 20)
-            usleep(20000);
-        _exit(wait(NULL) < 0);
-    }
-    assert_eventually(strchr(scratch_read("child"), '\n'));
-    int pidfd = process_adopt((pid_t)strtol(scratch_read("child"), NULL, 10), boot_ns());
+    pid_t parent;
+    int pidfd = adopt_grandchild(&parent);
     process_exit_t early, awaited;
     assert_int_equal(process_signal(pidfd, SIGTERM), 0);
     assert_eventually(process_collect(pidfd, &early));
